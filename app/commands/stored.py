@@ -7,8 +7,9 @@ from rich.text import Text
 
 from nnconform.commands.console import stdout
 from nnconform.commands.session import publish
+from nnconform.conformance.comparing import compare
 from nnconform.conformance.finding import Accepted
-from nnconform.conformance.merging import compare, merge
+from nnconform.conformance.merging import merge
 from nnconform.graph.documents import located, read_text, write_whole
 from nnconform.graph.errors import Exit, InputError
 from nnconform.reports import accepting

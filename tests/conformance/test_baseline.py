@@ -6,8 +6,8 @@ from cases import ROOT, SUPPORT, chain, counting, f32, in_numpy, lone
 
 from nnconform import InputError
 from nnconform.conformance.baseline_file import load_baseline, parse_baseline
+from nnconform.conformance.comparing import compare
 from nnconform.conformance.finding import Accepted
-from nnconform.conformance.merging import compare
 from nnconform.conformance.run import Run
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
@@ -67,6 +67,28 @@ LONG = ("an axis of 16 or more",)
 )
 def test_an_entry_matches_its_own_defect_and_no_other_in_the_op(release, before, after, expected):
     assert outcome(release(after, accepted(release(before)))) == expected
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "new"),
+    [
+        ("sometimes", "sometimes", []),
+        ("sometimes", "mostly", []),
+        ("ranks sometimes", "ranks", []),
+        ("ranks sometimes", "ranks abort", []),
+        ("ranks", "ranks sometimes", []),
+        ("ranks abort", "ranks sometimes", []),
+        ("sometimes", "always", ["wrong-value"]),
+        ("sometimes", "sometimes, and long", ["wrong-value"]),
+        ("ranks sometimes", "refuses ranks", ["rejected-valid"]),
+        ("always", "sometimes", ["flaky"]),
+    ],
+)
+def test_a_defect_may_be_flaky_in_one_run_only_but_a_flaky_entry_excuses_no_other(release, before, after, new):
+    old = release(before, cases=CASES[:2] * 3)
+    assert [entry.finding.clue.kind == "flaky" for entry in old.new()] == ["sometimes" in before]
+    run = release(after, accepted(old), CASES[:2] * 3 + CASES[3:4])
+    assert ([entry.finding.clue.kind for entry in run.new()], bool(run.reported())) == (new, True)
 
 
 def test_an_entry_holds_on_other_seeds_and_its_case_is_not_counted(release):
@@ -199,6 +221,7 @@ def test_a_bad_baseline_is_refused_with_the_cause(old, new, cause):
         ("ranks and long", "long", (0, 1, 1)),
         ("always", "long", (1, 1, 0)),
         ("always", "after Neg", (1, 1, 0)),
+        ("sometimes", "always", (1, 1, 0)),
         ("refuses ranks", "refuses ranks, reworded", (0, 0, 1)),
     ],
 )

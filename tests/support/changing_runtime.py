@@ -1,5 +1,6 @@
 """One plug-in whose defects change from release to release. `RELEASE` in the environment says which it is."""
 
+import itertools
 import os
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy_runtime import OPS, evaluate
 
 FORK_SAFE = True
 __version__ = os.environ.get("RELEASE", "right")
+_calls = itertools.count(1)
 
 
 def _sub_where(is_wrong):
@@ -36,6 +38,11 @@ RELEASES = {
     "long": _sub_where(_is_long),
     "ranks and long": _sub_where(lambda a, b: _ranks_differ(a, b) or _is_long(a, b)),
     "always": _sub_where(lambda a, b: True),
+    "sometimes": _sub_where(lambda a, b: next(_calls) % 3 == 0),
+    "mostly": _sub_where(lambda a, b: next(_calls) % 12),
+    "sometimes, and long": _sub_where(lambda a, b: _is_long(a, b) or next(_calls) % 3 == 0),
+    "ranks sometimes": _sub_where(lambda a, b: _ranks_differ(a, b) and next(_calls) % 3 == 0),
+    "ranks abort": _sub_where(lambda a, b: _ranks_differ(a, b) and os.abort()),
     "refuses ranks": _sub_refusing(_ranks_differ, "the operands of this layer must have one rank"),
     "refuses ranks, reworded": _sub_refusing(_ranks_differ, "cannot line up two tensors whose dimensions differ"),
     "refuses ranks and long": _sub_refusing(
