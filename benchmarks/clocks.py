@@ -14,7 +14,7 @@ from runs import fuzz
 from nnconform.backends.registry import parse
 from nnconform.conformance.examiner import Examiner
 from nnconform.conformance.readiness import prepare
-from nnconform.oracles.expectation import oracle_versions
+from nnconform.oracles.panel import oracle_versions
 
 
 def children_seconds() -> float:

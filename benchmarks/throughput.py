@@ -23,7 +23,8 @@ from nnconform.graph.onnx_form import to_onnx
 from nnconform.graph.ops import OPS
 from nnconform.graph.validity import defects, working_dtype
 from nnconform.oracles.elementwise import Undefined
-from nnconform.oracles.expectation import ORACLES, bounds_of, oracle_versions
+from nnconform.oracles.expectation import bounds_of
+from nnconform.oracles.panel import ORACLES, oracle_versions
 
 
 def our_rate(*length: object, seed: int) -> float:

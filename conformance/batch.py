@@ -21,10 +21,14 @@ from nnconform.conformance.tally import Tally
 from nnconform.conformance.traits import Part, traits_of
 from nnconform.conformance.triage import as_it_stands, recognise, triage, triage_flaky
 from nnconform.graph.model import Case
+from nnconform.graph.validity import defects
 from nnconform.oracles.expectation import expect
+from nnconform.oracles.panel import consult_ahead, unanimous
 
 SAMPLE = 25
 """For one case in so many, its traits are counted. For a quarter of those, a target is asked what its optimizer did."""
+AHEAD = 50
+"""The oracles are given so many cases at a time."""
 COSTLY_REPEAT_SHARE = 16
 """An adaptive batch runs one in so many of the cases that are known to hang or to cost a restart."""
 
@@ -68,6 +72,8 @@ def run_slice(batch: Batch, examiners: Sequence[Examiner], winding_down: Callabl
         report_at = time.monotonic() + batch.slice_seconds
         # Even a run that is shorter than its start-up judges one case.
         while position < len(cases) and not (winding_down() and position > batch.start):
+            if (position - batch.start) % AHEAD == 0:
+                consult_ahead(cases[position : position + AHEAD])
             if not work.run(cases[position], position):
                 break
             position += 1
@@ -97,7 +103,7 @@ class _Slice:
 
     def run(self, case: Case, index: int) -> bool:
         """Whether any target was left to run it. It is counted for all or, if interrupted, for none."""
-        expected, verdicts = expect(case), []
+        is_valid, verdicts = not defects(case.graph), []
         for examiner, tally in self._available():
             with _noting_errors(tally):
                 if self._adaptive and index % COSTLY_REPEAT_SHARE and self._is_costly(examiner, case):
@@ -105,13 +111,14 @@ class _Slice:
                 else:
                     verdict = self._settle(examiner, case)
                 verdicts.append((tally, verdict))
-                if index % (4 * SAMPLE) == 0 and verdict.status == "passed" and not expected.defect:
+                if index % (4 * SAMPLE) == 0 and verdict.status == "passed" and is_valid:
                     tally.rewrites.update(set(examiner.worker.rewrites(case, examiner.target.timeout)))
         for tally, verdict in verdicts:
-            tally.count(verdict, valid=not expected.defect)
-            if not expected.defect:
+            tally.count(verdict, is_valid)
+            if is_valid:
                 tally.cover(case.graph, verdict.status)
-        self.outcome.disputes.update(f"{oracle} {dispute}" for oracle, dispute in expected.disputes.items())
+        if not unanimous(case):
+            self.outcome.disputes.update(f"{oracle} {dispute}" for oracle, dispute in expect(case).disputes.items())
         if index % SAMPLE == 0:
             self.outcome.traits.update(traits_of(case))
             self.outcome.sampled += 1

@@ -7,10 +7,11 @@ from nnconform.backends.registry import TARGETS
 from nnconform.backends.target import Launch, Reply
 from nnconform.backends.worker import Worker
 from nnconform.conformance.finding import Entry
-from nnconform.conformance.judge import Verdict, judge
+from nnconform.conformance.judge import PASSED, Verdict, judge
 from nnconform.graph.model import Case
 from nnconform.graph.slack import Slack
 from nnconform.oracles.expectation import Expectation, expect
+from nnconform.oracles.panel import identical, unanimous
 
 
 @dataclass(frozen=True)
@@ -71,12 +72,15 @@ class Examiner:
         settings: Mapping[str, str] | None = None,
     ) -> Verdict:
         """`fresh` asks for a worker that no earlier case has touched. `settings` are for a worker that is `tuned`."""
-        expected, self._is_first = self.expected(case), first
-        if expected.doubt:
+        agreed, self._is_first = unanimous(case), first
+        if not agreed and (expected := self.expected(case)).doubt:
             return judge(expected, Reply("undecided"))
         if fresh:
             self.worker.refresh()
-        return judge(expected, self.worker.run(case, timeout or self.target.timeout, **settings or {}))
+        reply = self.worker.run(case, timeout or self.target.timeout, **settings or {})
+        if agreed and reply.status == "unsupported":
+            return Verdict("unsupported", message=reply.message)
+        return PASSED if agreed and identical(reply.runs, agreed) else judge(self.expected(case), reply)
 
     def variant(self, name: str, changes: Mapping[str, str]) -> "Examiner":
         """Another target, with each of this one's options that it has too. An empty change drops an option."""

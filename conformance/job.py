@@ -17,7 +17,7 @@ from typing import Protocol
 from nnconform.backends.cache import cache_root
 from nnconform.conformance.batch import Batch, run_slice
 from nnconform.conformance.examiner import Examiner
-from nnconform.oracles.expectation import oracle_versions
+from nnconform.oracles.panel import oracle_versions
 
 WIND_DOWN = signal.SIGUSR1
 """Start no new case, but finish the one in hand, and give its reduction `GRACE_SECONDS`."""

@@ -6,7 +6,8 @@ from typing import Literal
 
 from nnconform.backends.target import Reply
 from nnconform.conformance.messages import signature
-from nnconform.oracles.expectation import Expectation, Mismatch, Runs
+from nnconform.oracles.expectation import Expectation, Mismatch
+from nnconform.oracles.panel import Runs
 
 Status = Literal["passed", "failed", "unsupported", "undecided", "skipped"]
 Kind = Literal[

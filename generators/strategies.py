@@ -63,16 +63,20 @@ def draw_batch(space: Space, seed: int, index: int, size: int) -> list[Case]:
 
     Fewer only where the space has so few that they keep repeating.
     """
-    cases: dict[bytes, Case] = {}
+    cases: list[Case] = []
+    by_outline: dict[object, list[Case]] = {}  # Only cases that look alike are worth a digest.
     strings = _examples(_choice_strings(space), f"{seed}/{index}", size // _SIBLINGS + 1)
     for _ in range(_TRIES_PER_CASE * _SIBLINGS):
         for data in strings:
             if len(cases) < size:
                 case = _build(space, INVALID_SHARE, data)
-                cases[case.digest] = case
+                alike = by_outline.setdefault(tuple((node.op, node.type) for node in case.graph.nodes), [])
+                if all(case.digest != other.digest for other in alike):
+                    alike.append(case)
+                    cases.append(case)
         # A sibling shares nothing with its elder, so the batch is as varied as if each had been drawn.
         strings = [hashlib.shake_128(data).digest(len(data)) for data in strings if len(cases) < size]
-    return list(cases.values())
+    return cases
 
 
 def _examples(strategy: st.SearchStrategy[bytes], seed: str, number: int) -> list[bytes]:

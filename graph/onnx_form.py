@@ -1,13 +1,14 @@
 """A graph as an ONNX model: the default domain, IR version 8 and opset 17, so that old runtimes load it."""
 
 from collections.abc import Callable, Mapping
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nnconform.graph import onnx_file
 from nnconform.graph.images import TO_NCHW, TO_NHWC, as_nhwc
+from nnconform.graph.memo import while_it_lives
 from nnconform.graph.model import FLOATS, STORAGE, Graph, Node
 from nnconform.graph.quantized import in_floats
 
@@ -192,7 +193,7 @@ ROWS: Mapping[str, Row] = {
 }
 
 
-@lru_cache(maxsize=4)  # The oracle and the targets share one export.
+@while_it_lives  # The oracle and the targets share one export.
 def to_onnx(graph: Graph) -> bytes:
     """A quantized op is spelled with DequantizeLinear and QuantizeLinear around it."""
     out = _Writer(graph)

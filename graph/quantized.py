@@ -1,10 +1,10 @@
 """What a quantized op means: dequantize, compute in float32, quantize."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 
 import numpy as np
 
+from nnconform.graph.memo import while_it_lives
 from nnconform.graph.model import Array, Graph, Node, Quant, TensorType
 from nnconform.graph.ops import OPS
 
@@ -33,7 +33,7 @@ def in_floats(graph: Graph, nodes: Sequence[Node] | None = None) -> Sequence[Nod
     return [step for node in (graph.nodes if nodes is None else nodes) for step in spellings.get(node.output, (node,))]
 
 
-@lru_cache(maxsize=4)  # The bounds and both oracles ask, for each run.
+@while_it_lives  # The bounds and both oracles ask, for each run.
 def _spellings(graph: Graph) -> dict[str, list[Node]]:
     quantized = {name for name, type_ in graph.types.items() if type_.quant}
     touched = (node for node in graph.nodes if not quantized.isdisjoint((*node.inputs, node.output)))

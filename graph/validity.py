@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 
 from nnconform.graph.errors import Defect
+from nnconform.graph.memo import while_it_lives
 from nnconform.graph.model import QUANTIZED, Attrs, Case, Graph, Node, Quant, Shape, Tensors, TensorType
 from nnconform.graph.ops import OPS, Op
 from nnconform.graph.shapes import require
@@ -77,7 +77,7 @@ def node_defect(graph: Graph, node: Node) -> Defect | None:
     try:
         result = true_type(graph.types, node)
     except Defect as defect:
-        return defect
+        return Defect(defect.name, str(defect))  # Without the traceback, which would keep the graph alive.
     if result == node.type:
         return None
     # Only the shape of an output that nothing reads can be wrong without making another node wrong too.
@@ -86,7 +86,7 @@ def node_defect(graph: Graph, node: Node) -> Defect | None:
     return Defect("declared-shape" if testable else "malformed", f"is declared {node.type} but gives {result}")
 
 
-@lru_cache(maxsize=16)
+@while_it_lives
 def defects(graph: Graph) -> tuple[tuple[Node, Defect], ...]:
     return tuple((node, defect) for node in graph.nodes if (defect := node_defect(graph, node)))
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from nnconform.graph.model import Array, Graph, Node, Shape, Tensors
+from nnconform.graph.model import INTEGERS, Array, Graph, Node, Shape, Tensors, TensorType
 from nnconform.graph.quantized import in_floats
 from nnconform.graph.slack import Slack
 from nnconform.oracles import bound, elementwise, images, reducing
@@ -122,6 +122,19 @@ RULES: Mapping[str, Rule] = {
     "SpaceToDepth": in_nhwc(_moved(images.space_to_depth)),
     "Resize": finite_only(in_nhwc(images.resize)),
 }
+
+
+_PARTIAL: Mapping[str, Callable[[TensorType], bool]] = {
+    **dict.fromkeys(("Div", "FloorDiv", "Mod"), lambda operand: operand.dtype in INTEGERS),
+    **dict.fromkeys(("ReduceMax", "ReduceMin"), lambda operand: not operand.size),
+    "Gather": lambda operand: True,
+}
+"""The ops whose rule can raise `Undefined`, and on what first operand."""
+
+
+def may_be_undefined(graph: Graph) -> bool:
+    """If not, the graph is safe to run before its bounds are known."""
+    return any(node.op in _PARTIAL and _PARTIAL[node.op](graph.types[node.inputs[0]]) for node in graph.nodes)
 
 
 def carry_bounds(

@@ -11,14 +11,10 @@ import numpy as np
 from nnconform.graph.model import STORAGE, Array, Case
 from nnconform.graph.slack import Slack
 from nnconform.graph.validity import defect_name, defects, with_true_shapes
-from nnconform.oracles import ort_oracle, tensorflow_oracle
-from nnconform.oracles.accuracy import carry_bounds
+from nnconform.oracles.accuracy import carry_bounds, may_be_undefined
 from nnconform.oracles.bound import Bound
 from nnconform.oracles.elementwise import Undefined
-
-ORACLES = {"TensorFlow": tensorflow_oracle, "ONNX Runtime": ort_oracle}
-
-Runs = Sequence[Sequence[Array]]
+from nnconform.oracles.panel import Runs, consult, same_bits
 
 
 @dataclass(frozen=True)
@@ -34,7 +30,7 @@ class Expectation:
     """The case itself, but with true shapes where a wrong one was declared."""
     defect: str | None
     bounds: Sequence[Mapping[str, Bound]] = ()
-    """For each run, of every tensor before the defect."""
+    """For each run, of every tensor. Empty if the graph must be refused."""
     confirmed_by: tuple[str, ...] = ()
     result: Runs = ()
     """From the first confirming oracle. Empty if the graph must be refused."""
@@ -50,7 +46,7 @@ class Expectation:
             if run >= len(runs) or len(runs[run]) != len(graph.outputs):
                 return Mismatch("wrong-shape", run, 0)
             for output, (name, actual) in enumerate(zip(graph.outputs, runs[run], strict=True)):
-                if self.result and _identical(actual, self.result[run][output]):
+                if self.result and same_bits(actual, self.result[run][output]):
                     continue
                 if actual.shape != bounds[name].value.shape:
                     return Mismatch("wrong-shape", run, output)
@@ -80,11 +76,12 @@ def expect(case: Case) -> Expectation:
     defect = defect_name(case.graph)
     if defect == "declared-shape":
         case = Case(with_true_shapes(case.graph), case.runs)
+    has_result = defect in (None, "declared-shape")
     try:
-        expectation = Expectation(case, defect, _plain_bounds(case))
+        bounds = _plain_bounds(case) if has_result or may_be_undefined(case.graph) else ()
     except Undefined as error:
         return Expectation(case, defect, doubt=str(error))
-    return _confirm_result(expectation) if defect in (None, "declared-shape") else _confirm_refusal(expectation)
+    return _confirm_result(Expectation(case, defect, bounds)) if has_result else _confirm_refusal(case, defect)
 
 
 @lru_cache(maxsize=4)
@@ -96,10 +93,6 @@ def model_values(case: Case) -> list[dict[str, Array]]:
         return [case.operand_values(run) for run in range(len(case.runs))]
     with np.errstate(all="ignore"):
         return [{n: run[n].value.astype(STORAGE[types[n].dtype]) for n in types if n in run} for run in runs]
-
-
-def oracle_versions() -> dict[str, str]:
-    return {name: oracle.version() for name, oracle in ORACLES.items()}
 
 
 def bounds_of(case: Case, slack: Sequence[Slack] = (), precision: str = "float32") -> list[dict[str, Bound]]:
@@ -114,28 +107,9 @@ def bounds_of(case: Case, slack: Sequence[Slack] = (), precision: str = "float32
 _plain_bounds = lru_cache(maxsize=4)(bounds_of)
 
 
-def _identical(a: Array, b: Array) -> bool:
-    return a.dtype == b.dtype and a.shape == b.shape and a.tobytes() == b.tobytes()
-
-
-def _consult(case: Case) -> dict[str, Runs | None]:
-    """Each oracle's result, or None where it refused. One that has no kernel for the graph is left out."""
-    answers: dict[str, Runs | None] = {}
-    for name, oracle in ORACLES.items():
-        try:
-            answers[name] = oracle.run(case)
-        except ImportError:
-            raise
-        except NotImplementedError:
-            pass
-        except Exception:  # Neither framework has one base class for its errors.
-            answers[name] = None
-    return answers
-
-
 def _confirm_result(expectation: Expectation) -> Expectation:
     agreed, disputes = [], {}
-    for name, runs in _consult(expectation.case).items():
+    for name, runs in consult(expectation.case).items():
         if runs is None:
             disputes[name] = "refuses a valid graph"
         elif mismatch := expectation.mismatch(runs):
@@ -147,10 +121,10 @@ def _confirm_result(expectation: Expectation) -> Expectation:
     return replace(expectation, confirmed_by=tuple(agreed), disputes=disputes, doubt=doubt)
 
 
-def _confirm_refusal(expectation: Expectation) -> Expectation:
+def _confirm_refusal(case: Case, defect: str | None) -> Expectation:
     """What even one framework accepts cannot be held against a target."""
-    answers = _consult(expectation.case)
+    answers = consult(case)
     disputes = {name: "accepts an invalid graph" for name, runs in answers.items() if runs is not None}
     refusers = tuple(name for name in answers if name not in disputes)
     doubt = "" if refusers and not disputes else "an oracle accepts the invalid graph, or none can judge it"
-    return replace(expectation, confirmed_by=refusers, disputes=disputes, doubt=doubt)
+    return Expectation(case, defect, confirmed_by=refusers, disputes=disputes, doubt=doubt)

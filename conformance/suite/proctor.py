@@ -14,7 +14,7 @@ from nnconform.conformance.finding import Clue, Finding
 from nnconform.conformance.suite.selection import OWN, Selection
 from nnconform.conformance.suite.support import Loss
 from nnconform.generators.suite.groups import SuiteCase
-from nnconform.oracles.expectation import oracle_versions
+from nnconform.oracles.panel import oracle_versions
 
 RESULT = "nnconform_result"
 """The attribute of a test's report that holds its pickled `Result`."""
