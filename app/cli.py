@@ -10,6 +10,7 @@ import click
 
 from nnconform import flags
 from nnconform.graph.errors import Exit, InputError
+from nnconform.graph.prose import one_line
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -139,6 +140,5 @@ def main() -> None:
 
 
 def _fail(message: str, status: Exit) -> None:
-    line = "".join(c if c.isprintable() else " " for c in message)
-    click.echo(f"nnconform: error: {line}", err=True)
+    click.echo(f"nnconform: error: {one_line(message, 4000)}", err=True)
     sys.exit(status)

@@ -49,7 +49,6 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _controller(config: pytest.Config) -> "Controller":
-
     from nnconform import cli
     from nnconform.arguments import arguments_of
     from nnconform.commands.suite import open_session

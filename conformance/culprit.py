@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from nnconform.backends.target import Options, Unavailable
 from nnconform.backends.workers.litert_adapter import uses_xnnpack
 from nnconform.conformance.blame import armnn, builtin, ort
-from nnconform.conformance.blame.trial import Trial, cannot_tell, listed
+from nnconform.conformance.blame.trial import Trial, cannot_tell
 from nnconform.conformance.examiner import Examiner
 from nnconform.conformance.finding import Culprit, Side
 from nnconform.conformance.judge import Verdict
 from nnconform.graph.model import Case
+from nnconform.graph.prose import listed
 
 FLAKY = cannot_tell("a case that fails only sometimes proves nothing by passing")
 _CPU = "CPUExecutionProvider"

@@ -1,6 +1,6 @@
 """Varying a reduced case one thing at a time, to learn what the failure needs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from nnconform.conformance.edits.table import VARYING, neighbours
@@ -11,6 +11,7 @@ from nnconform.conformance.traits import TRAITS, UNUSUAL, traits_of
 from nnconform.graph.editing import Sketch
 from nnconform.graph.model import DTYPES, Case, Node, TensorType
 from nnconform.graph.ops import OPS
+from nnconform.graph.prose import listed
 from nnconform.graph.validity import defect_name, working_dtype
 
 Trial = Callable[[Case], bool | None]
@@ -91,12 +92,8 @@ def _in_words(results: dict[str, bool | None]) -> str:
         else:
             words += failing
     if families:
-        words.insert(0, f"any {_either(families)} op")
-    return _either(words if len(words) <= 5 else [*words[:4], f"{len(words) - 4} more ops"])
-
-
-def _either(words: Sequence[str]) -> str:
-    return " or ".join(filter(None, (", ".join(words[:-1]), words[-1])))
+        words.insert(0, f"any {listed(families, 'or')} op")
+    return listed(words if len(words) <= 5 else [*words[:4], f"{len(words) - 4} more ops"], "or")
 
 
 def _necessary_traits(case: Case, trial: Trial) -> tuple[str, ...]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from nnconform.graph.model import Graph
+from nnconform.graph.prose import one_line
 from nnconform.graph.validity import defects
-from nnconform.reports.wording import one_line
 
 BOX_HEIGHT = 44
 _ROW_HEIGHT = 76

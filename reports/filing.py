@@ -16,6 +16,7 @@ from nnconform.conformance.run import Reported, Run
 from nnconform.graph.casefile import format_case
 from nnconform.graph.model import Graph
 from nnconform.graph.onnx_form import to_onnx
+from nnconform.graph.prose import one_line, printable
 from nnconform.graph.text import case_lines
 from nnconform.graph.tflite_form import to_tflite
 from nnconform.graph.validity import defects
@@ -35,7 +36,7 @@ PATIENCE = 6
 """Unless the defect is a hang, a script waits so many of the run's timeouts, as a debug build is slow."""
 
 _FORMS: Mapping[str, Callable[[Graph], bytes]] = {"onnx": to_onnx, "tflite": to_tflite}
-_SCRIPTS = {
+SCRIPTS = {
     # By the target's name, or a plug-in's format: the template, and the form of the model that it holds.
     "ort": ("ort", "onnx"),
     "litert": ("litert", "tflite"),
@@ -47,8 +48,8 @@ _SCRIPTS = {
 }
 _FILTERS: Sequence[Callable[..., str]] = (
     literals.tensor, literals.tolerance, literals.packed, literals.cpp_numbers, literals.literal, literals.comment,
-    literals.json_as_python, wording.markdown, literals.code_block, armnn_layers.spelled, wording.one_line,
-    wording.printable, format_case,
+    literals.json_as_python, wording.markdown, literals.code_block, armnn_layers.spelled, one_line,
+    printable, format_case,
 )  # fmt: skip
 
 
@@ -64,7 +65,7 @@ def _files(run: Run, entry: Reported) -> list[tuple[str, str]]:
     try:
         files, (name, program) = _programs(run, finding, about)
     except Exception as error:
-        name, program = "repro.py", _render("unwritten.py", why=wording.one_line(repr(error)))
+        name, program = "repro.py", _render("unwritten.py", why=one_line(repr(error)))
         files = {name: program}
     try:
         issue = _render("issue.md", **about, entry=entry, name=name, program=program)
@@ -76,7 +77,7 @@ def _files(run: Run, entry: Reported) -> list[tuple[str, str]]:
 def _programs(run: Run, finding: Finding, about: Mapping[str, Any]) -> tuple[dict[str, str], tuple[str, str]]:
     """The files by name, and the name and text of the one to paste."""
     target, kind, graph = run.targets[finding.clue.target], finding.clue.kind, finding.case.graph
-    template, form = _SCRIPTS[target.name.partition(":")[0]]
+    template, form = SCRIPTS[target.name.partition(":")[0]]
     context = {
         **about,
         "options": target.options,

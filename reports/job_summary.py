@@ -5,9 +5,10 @@ from itertools import accumulate
 
 from nnconform.conformance.finding import Accepted
 from nnconform.conformance.run import STATUSES, Run
+from nnconform.graph.prose import plural
 from nnconform.reports import wording
 from nnconform.reports.terminal import finding_lines
-from nnconform.reports.wording import markdown, plural
+from nnconform.reports.wording import markdown
 
 MOST_BYTES = 1_000_000
 """GitHub drops a summary of more than 1 MiB."""

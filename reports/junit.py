@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from nnconform.conformance.run import Reported, Run
+from nnconform.graph.prose import one_line, plural
 from nnconform.reports import wording
 from nnconform.reports.matrix import matrix
 from nnconform.reports.terminal import finding_lines
-from nnconform.reports.wording import one_line, plural
 
 MOST_PASSING = 200
 """For one target. The rest count as one."""

@@ -11,6 +11,7 @@ from nnconform.conformance.run import STATUSES, Run
 from nnconform.conformance.traits import TRAITS
 from nnconform.graph.model import DTYPES, Graph
 from nnconform.graph.ops import OPS
+from nnconform.graph.prose import one_line, plural, printable
 from nnconform.graph.text import case_lines
 from nnconform.graph.validity import with_true_shapes
 from nnconform.reports import alignment, drawing, heat_map, matrix, wording
@@ -40,13 +41,13 @@ def _template() -> jinja2.Template:
     environment.globals |= {"wording": wording, "drawing": drawing, "heat_map": heat_map, "matrix": matrix}
     environment.globals |= {"alignments": alignment.alignments, "case_lines": case_lines, "as_it_failed": _as_it_failed}
     environment.globals |= {"STATUSES": STATUSES, "TRAITS": TRAITS, "DTYPES": DTYPES, "OPS": OPS}
-    environment.globals["version"] = version("nnconform")
+    environment.globals |= {"one_line": one_line, "plural": plural, "version": version("nnconform")}
     return environment.get_template("report.html.jinja")
 
 
 def _shown(value: object) -> object:
     """Escaping leaves control characters and lone surrogates as they are. What a macro gives is already done."""
-    return wording.printable(value) if type(value) is str else value
+    return printable(value) if type(value) is str else value
 
 
 def _as_it_failed(finding: Finding) -> Graph:

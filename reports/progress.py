@@ -7,7 +7,7 @@ from rich.live import Live
 from rich.text import Text
 
 from nnconform.conformance.run import Run
-from nnconform.reports.wording import one_line, plural
+from nnconform.graph.prose import one_line, plural
 
 PLAIN_EVERY_SECONDS = 10
 

@@ -6,11 +6,9 @@ from pathlib import Path
 from rich.text import Text
 
 from nnconform.conformance.run import STATUSES, Reported, Run
+from nnconform.graph.prose import one_line, plural, printable
 from nnconform.graph.text import case_lines
 from nnconform.reports import wording
-from nnconform.reports.wording import headline, one_line, plural, printable
-
-__all__ = ["finding_lines", "headline", "one_line", "plural", "report"]
 
 SHOWN_REASONS = 5
 
@@ -36,7 +34,7 @@ def report(run: Run, out: Path) -> Iterator[Text]:
     for shortfall in run.shortfalls():
         yield Text(f"COULD NOT TEST  {one_line(shortfall, 800)}", "bold yellow")
     if run.reported() or not run.shortfalls():
-        yield Text(headline(run), "bold red" if run.exit_code() else "bold green")
+        yield Text(wording.headline(run), "bold red" if run.exit_code() else "bold green")
 
 
 def _baseline(run: Run) -> Iterator[Text]:

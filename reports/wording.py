@@ -12,30 +12,16 @@ from nnconform.conformance.plan import Request
 from nnconform.conformance.run import Remark, Reported, Run
 from nnconform.graph.errors import Exit
 from nnconform.graph.model import Array, TensorType
+from nnconform.graph.prose import one_line, plural, printable
 from nnconform.graph.text import format_values
 
 VERDICTS = {Exit.CLEAN: "Passed", Exit.FOUND: "Failed", Exit.COULD_NOT_TEST: "Could not test"}
-
-
-def printable(text: str) -> str:
-    """With an escape for each character that a terminal would obey, or that XML or UTF-8 cannot hold."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def one_line(text: str, limit: int = 400) -> str:
-    """Printable and short, so that it can neither move the cursor nor pass for a line of ours."""
-    line = printable(" ".join(text.split())[: limit + 1])
-    return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
 def web_address(link: str) -> str:
     """Empty for anything that must not become a link, such as `javascript:`."""
     is_web = link.isprintable() and re.fullmatch(r"https?://\S{1,2000}", link, re.IGNORECASE)
     return quote(link, safe=":/?#@&=+,;%") if is_web else ""
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def headline(run: Run) -> str:

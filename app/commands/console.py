@@ -5,7 +5,7 @@ import os
 from rich.console import Console
 from rich.text import Text
 
-from nnconform.reports.terminal import one_line
+from nnconform.graph.prose import one_line
 
 
 class _Console(Console):

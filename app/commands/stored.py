@@ -12,10 +12,11 @@ from nnconform.conformance.finding import Accepted
 from nnconform.conformance.merging import merge
 from nnconform.graph.documents import located, read_text, write_whole
 from nnconform.graph.errors import Exit, InputError
+from nnconform.graph.prose import one_line
 from nnconform.reports import accepting
 from nnconform.reports.directory import RunDirectory
 from nnconform.reports.state import load_run
-from nnconform.reports.terminal import one_line
+from nnconform.reports.wording import remark_line
 
 
 def accept(folders: Sequence[Path], baseline: Path | None, reason: str, link: str, prune: bool) -> int:
@@ -65,7 +66,7 @@ def diff(old: Path, new: Path) -> int:
     shortfalls += [f"{new}: it was cut off"] * (runs[new].interrupted or not runs[new].finished)
     failed = [remark for remark in runs[new].remarks if remark.fails and remark not in runs[old].remarks]
     for remark in failed:
-        stdout.print(Text(f"FAILED  {one_line(f'{remark.target}: {remark.text}', 800)}", "bold red"))
+        stdout.print(Text(f"FAILED  {remark_line(remark)}", "bold red"))
     for shortfall in shortfalls:
         stdout.print(Text(f"COULD NOT TEST  {one_line(shortfall, 800)}", "bold yellow"))
     stdout.print(Text(", ".join(f"{len(entries)} {name}" for name, (entries, _) in sections.items()), "bold"))

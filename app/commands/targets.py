@@ -9,7 +9,7 @@ from nnconform.backends.target import Unavailable
 from nnconform.commands.console import say, stdout
 from nnconform.conformance.readiness import prepare
 from nnconform.graph.errors import Exit
-from nnconform.reports.terminal import one_line
+from nnconform.graph.prose import one_line
 
 
 def targets(setup: Sequence[str]) -> int:

@@ -7,10 +7,11 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from nnconform.conformance.blame.trial import Trial, listed, with_graphs
+from nnconform.conformance.blame.trial import Trial, with_graphs
 from nnconform.conformance.examiner import Examiner
 from nnconform.conformance.finding import Culprit
 from nnconform.graph.builder import Builder
+from nnconform.graph.prose import listed
 
 # Its log names every transformer, but not the rules inside one. A name that a release lacks does no harm.
 RULES = """EliminateIdentity EliminateSlice UnsqueezeElimination EliminateDropout ExpandElimination CastElimination

@@ -1,6 +1,5 @@
 """One failing case, to be run again with something changed."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from nnconform.conformance.examiner import Examiner
@@ -8,6 +7,7 @@ from nnconform.conformance.finding import Culprit
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.messages import are_alike
 from nnconform.graph.model import Case
+from nnconform.graph.prose import listed
 from nnconform.graph.validity import defects
 
 
@@ -55,10 +55,6 @@ class Trial:
 
 def cannot_tell(why: str) -> Culprit:
     return Culprit(f"cannot tell: {why}")
-
-
-def listed(names: Sequence[str], conjunction: str = "and") -> str:
-    return f" {conjunction} ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
 def with_graphs(culprit: Culprit, before: tuple[str, ...], after: tuple[str, ...]) -> Culprit:

@@ -6,6 +6,7 @@ from itertools import groupby
 
 from nnconform.conformance.messages import gist
 from nnconform.conformance.run import Remark
+from nnconform.graph.prose import plural
 
 _SHOWN_REASONS, _SHOWN_CASES = 8, 3
 
@@ -32,6 +33,5 @@ def remarks_on(losses: Iterable[Loss]) -> Iterator[Remark]:
 
 
 def _remark(target: str, losses: list[Loss], reason: str) -> Remark:
-    count = "1 case" if len(losses) == 1 else f"{len(losses):,} cases"
     ids = ", ".join([loss.id for loss in losses[:_SHOWN_CASES]] + ["..."] * (len(losses) > _SHOWN_CASES))
-    return Remark(target, f"support has shrunk by {count} ({reason}): {ids}", fails=True)
+    return Remark(target, f"support has shrunk by {plural(len(losses), 'case')} ({reason}): {ids}", fails=True)

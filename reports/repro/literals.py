@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nnconform.graph.model import Array
-from nnconform.reports.wording import printable
+from nnconform.graph.prose import printable
 
 WIDTH = 96
 MOST_LISTED = 512

@@ -10,10 +10,11 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from report_runs import HOSTILE, SHOWN, TARGET, TRACKER, crowded, hostile, with_nan
 
+from nnconform.graph.prose import printable
 from nnconform.reports.directory import RunDirectory
 from nnconform.reports.files import run_files
 from nnconform.reports.pages import page_files
-from nnconform.reports.wording import printable, web_address
+from nnconform.reports.wording import web_address
 
 OPEN_ALL = "document.querySelectorAll('details').forEach(details => details.open = true)"
 COLOURS = """[...document.querySelectorAll('body *:not(svg *)')]
