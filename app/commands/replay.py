@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from nnconform.commands.console import say
-from nnconform.commands.session import Options, Session, conduct
+from nnconform.commands.session import Options, Session
 from nnconform.conformance.batch import Cases
 from nnconform.conformance.campaign import Campaign
 from nnconform.conformance.examiner import Target
@@ -14,7 +14,7 @@ from nnconform.conformance.job import LocalJob
 from nnconform.conformance.models.exports import case_behind, with_inputs
 from nnconform.conformance.models.opening import Model, format_of, open_model
 from nnconform.conformance.models.survey import Survey
-from nnconform.conformance.plan import Plan, Request, replaying
+from nnconform.conformance.plan import Plan, Request
 from nnconform.conformance.run import Run
 from nnconform.graph.casefile import load_case
 from nnconform.graph.errors import InputError, choose_name
@@ -34,9 +34,7 @@ def replay(options: Options, *, files: Sequence[Path], inputs: Path | None, dims
         raise InputError(f"unknown --dim {name!r}; did you mean {choose_name('--dim', name, known)!r}?")
     options = options.sparing(files)
     run = Run([Request("replay", options.targets, selection=tuple(map(str, files)))])
-    if not models:
-        return conduct(replaying(cases), run, options)
-    return _conduct_surveys([Survey(model, run, hurried) for model in models], cases, run, options)
+    return _conduct([Survey(model, run, hurried) for model in models], cases, run, options)
 
 
 def reduce(options: Options, *, model: Path, inputs: Path | None, dims: Dims) -> int:
@@ -59,21 +57,24 @@ def _load_case(path: Path) -> Case:
         raise InputError(f"{error}; a model's name must end in .onnx or .tflite") from None
 
 
-def _conduct_surveys(surveys: Sequence[Survey], cases: Sequence[Case], run: Run, options: Options) -> int:
+def _conduct(surveys: Sequence[Survey], cases: Sequence[Case], run: Run, options: Options) -> int:
     def batches(targets: Sequence[Target]) -> Iterator[Cases]:
         if cases:
             yield partial(list, cases)
         for survey in surveys:
             yield from survey.batches(targets)
 
-    plan = Plan(batches, adaptive=True)
     with Session(run, options) as session:
-        with Campaign(plan, run, 1, LocalJob) as campaign:
+        with Campaign(Plan(batches, adaptive=bool(surveys)), run, 1, LocalJob) as campaign:
             targets = session.enlist()
             for survey in surveys if targets else ():
                 say(survey.outline())
-            patient = [replace(t, timeout=t.timeout + max(s.seconds_for(t) for s in surveys)) for t in targets]
+            patient = [_patient(target, surveys) for target in targets]
             campaign.conduct(targets if options.timeout else patient, session.on_progress)
         for survey in surveys:
             survey.conclude(targets, options.timeout)
         return session.finish()
+
+
+def _patient(target: Target, surveys: Sequence[Survey]) -> Target:
+    return replace(target, timeout=target.timeout + max((survey.seconds_for(target) for survey in surveys), default=0))

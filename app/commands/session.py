@@ -13,10 +13,7 @@ from nnconform.backends import registry
 from nnconform.commands.console import say, stderr, stdout
 from nnconform.conformance.baseline import Baseline
 from nnconform.conformance.baseline_file import load_baseline
-from nnconform.conformance.campaign import Campaign
 from nnconform.conformance.examiner import Target
-from nnconform.conformance.job import LocalJob
-from nnconform.conformance.plan import Plan
 from nnconform.conformance.readiness import enlist
 from nnconform.conformance.run import Remark, Run
 from nnconform.graph.slack import Slack
@@ -25,7 +22,6 @@ from nnconform.reports.files import run_files
 from nnconform.reports.progress import Progress
 from nnconform.reports.terminal import report
 
-DEFAULT_OUT = Path("nnconform-out")
 SAVE_EVERY_SECONDS = 3
 
 
@@ -33,11 +29,11 @@ SAVE_EVERY_SECONDS = 3
 class Options:
     """The flags and settings that these commands share."""
 
+    out: Path
     targets: tuple[str, ...] = ()
     timeout: float | None = None
     min_judged: int | None = None
     baseline: Path | None = None
-    out: Path = DEFAULT_OUT
     loosen: tuple[tuple[str, Slack], ...] = ()
     """Each with the name of its target, or none for all."""
 
@@ -126,11 +122,3 @@ def publish(run: Run, directory: RunDirectory) -> int:
     for line in report(run, directory.path):
         stdout.print(line)
     return run.exit_code()
-
-
-def conduct(plan: Plan, run: Run, options: Options, jobs: int | None = None) -> int:
-    """A whole run, on this machine."""
-    with Session(run, options) as session:
-        with Campaign(plan, run, jobs or cores(), LocalJob) as campaign:
-            campaign.conduct(session.enlist(), session.on_progress)
-        return session.finish()

@@ -33,7 +33,7 @@ def check(tmp_path):
 
     def run(command, path, *targets, inputs=None, dims=()):
         files = {"files": [path]} if command is replay else {"model": path}
-        code = command(Options(targets, out=tmp_path / "out"), **files, inputs=inputs, dims=dims)
+        code = command(Options(tmp_path / "out", targets), **files, inputs=inputs, dims=dims)
         summary = json.loads((tmp_path / "out/summary.json").read_text())
         return code, summary["findings"], "\n".join(remark["text"] for remark in summary["remarks"])
 
