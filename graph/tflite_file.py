@@ -47,13 +47,13 @@ class Operator:
 
 
 @cache
-def _schema() -> Any:
+def schema() -> Any:
     return importlib.import_module("ai_edge_litert.schema_py_generated")
 
 
 @cache
 def type_code(dtype: str) -> int:
-    return int(getattr(_schema().TensorType, STORAGE[dtype].name.upper()))
+    return int(getattr(schema().TensorType, STORAGE[dtype].name.upper()))
 
 
 def serialize(operators: Sequence[Operator], inputs: Sequence[Tensor], outputs: Sequence[Tensor], about: str) -> bytes:
@@ -78,7 +78,7 @@ def serialize(operators: Sequence[Operator], inputs: Sequence[Tensor], outputs: 
 
 
 def _operator_code(code: str) -> tuple[Any, ...]:
-    number = getattr(_schema().BuiltinOperator, code)
+    number = getattr(schema().BuiltinOperator, code)
     return min(number, 127), None, _OP_VERSIONS.get(code, 1), number  # The first is a byte, for old runtimes.
 
 
@@ -101,8 +101,8 @@ def _tensor(tensor: Tensor, buffers: list[tuple[Any, ...]]) -> tuple[Any, ...]:
 def _default_options(code: str) -> tuple[int, Mapping[str, Any]]:
     shared = (name for name, codes in _SHARED_OPTIONS.items() if code in codes.split())
     name = next(shared, code.title().replace("_", "")) + "Options"
-    kind = getattr(_schema().BuiltinOptions, name, 0)
-    return kind, vars(getattr(_schema(), name + "T")()) if kind else {}
+    kind = getattr(schema().BuiltinOptions, name, 0)
+    return kind, vars(getattr(schema(), name + "T")()) if kind else {}
 
 
 def _options(op: Operator) -> tuple[Any, ...]:

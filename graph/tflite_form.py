@@ -16,7 +16,7 @@ from nnconform.graph.tflite_limits import Inexpressible, check_quantization
 from nnconform.graph.tflite_writer import Row, Writer, shaped
 from nnconform.graph.validity import defects, infer_or_guess
 
-__all__ = ["INVALID", "ROWS", "Inexpressible", "to_tflite"]
+__all__ = ["INVALID", "PLAIN", "REDUCTIONS", "ROWS", "Inexpressible", "to_tflite"]
 
 INVALID = "nnconform: invalid on purpose"
 """The description of a model that a runtime ought to refuse."""
@@ -144,21 +144,30 @@ def _lacking(out: Writer, x: Tensor) -> Tensor:
     raise Inexpressible("TFLite has no operator for Erf")
 
 
-_SAME_NAME = "Add Sub Mul Div Pow PRelu Equal Greater Less Relu Relu6 Tanh Gelu Abs Neg Sign Exp Log Sqrt Rsqrt Sin Cos"
-_OTHER_NAME = {
+_SAME_NAME = """Add Sub Mul Div Pow PRelu Equal Greater Less Relu Relu6 Tanh Abs Neg Sign Exp Log Sqrt Rsqrt Sin Cos
+    Floor Ceil Round"""
+PLAIN = {
+    **{op: op.upper() for op in _SAME_NAME.split()},
     "Max": "MAXIMUM", "Min": "MINIMUM", "SquaredDifference": "SQUARED_DIFFERENCE", "FloorDiv": "FLOOR_DIV",
     "Mod": "FLOOR_MOD", "NotEqual": "NOT_EQUAL", "GreaterOrEqual": "GREATER_EQUAL", "LessOrEqual": "LESS_EQUAL",
-    "And": "LOGICAL_AND", "Or": "LOGICAL_OR", "Xor": "NOT_EQUAL", "Not": "LOGICAL_NOT", "Where": "SELECT_V2",
-    "BiasAdd": "ADD", "Sigmoid": "LOGISTIC", "HardSwish": "HARD_SWISH", "Expand": "BROADCAST_TO",
+    "And": "LOGICAL_AND", "Or": "LOGICAL_OR", "Not": "LOGICAL_NOT", "Where": "SELECT_V2", "Sigmoid": "LOGISTIC",
+    "HardSwish": "HARD_SWISH",
 }  # fmt: skip
+"""The ops that are one operator with no options. The importer reads this backwards, as it does the next."""
+REDUCTIONS = {
+    **{f"Reduce{op}": op.upper() for op in ("Sum", "Mean")},
+    **{f"Reduce{op}": f"REDUCE_{op.upper()}" for op in ("Max", "Min", "Prod", "All", "Any")},
+}
 
 ROWS: Mapping[str, Row] = {
     **tflite_images.ROWS,
-    **{op: _as(op.upper()) for op in f"{_SAME_NAME} Floor Ceil Round Dequantize Reshape Transpose Tile".split()},
-    **{op: _as(code) for op, code in _OTHER_NAME.items()},
-    **{f"Reduce{op}": partial(_reduce, op.upper()) for op in ("Sum", "Mean")},
-    **{f"Reduce{op}": partial(_reduce, f"REDUCE_{op.upper()}") for op in ("Max", "Min", "Prod", "All", "Any")},
+    **{op: _as(code) for op, code in PLAIN.items()},
+    **{op: _as(op.upper()) for op in ("Gelu", "Dequantize", "Reshape", "Transpose", "Tile")},
+    **{op: partial(_reduce, code) for op, code in REDUCTIONS.items()},
     **{f"Arg{op}": partial(_search, f"ARG_{op.upper()}") for op in ("Max", "Min")},
+    "Xor": _as("NOT_EQUAL"),
+    "BiasAdd": _as("ADD"),
+    "Expand": _as("BROADCAST_TO"),
     "FullyConnected": _fully_connected,
     "MatMul": _matmul,
     "Gemm": _gemm,

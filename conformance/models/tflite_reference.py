@@ -11,6 +11,7 @@ from nnconform.backends.workers.litert_adapter import invoke
 from nnconform.conformance.models.onnx_reference import OnnxReference
 from nnconform.graph.importing import tflite_reader, tflite_rows
 from nnconform.graph.model import Array, Case, Tensors
+from nnconform.graph.tflite_file import schema
 from nnconform.graph.tflite_form import Inexpressible, to_tflite
 
 _SHIPPED_CUSTOM_OPS = ("CUSTOM TFLite_Detection_PostProcess", "CUSTOM Mfcc", "CUSTOM AudioSpectrogram")
@@ -87,7 +88,7 @@ def _without(model: Any, operators: Sequence[int], results: Sequence[int]) -> by
     graph.operators = [operator for index, operator in enumerate(graph.operators) if index not in operators]
     graph.inputs = [*graph.inputs, *results]
     for index in codes:  # A runtime resolves every code, used or not.
-        model.operatorCodes[index] = tflite_reader.schema().OperatorCodeT()
+        model.operatorCodes[index] = schema().OperatorCodeT()
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
     return bytes(builder.Output())

@@ -1,6 +1,5 @@
 """Reading a .tflite file. Only its first subgraph is the model; a tensor goes by its index."""
 
-import importlib
 import struct
 from functools import cache
 from typing import Any
@@ -10,11 +9,7 @@ import numpy as np
 from nnconform.graph.errors import InputError
 from nnconform.graph.importing.source import Slot, Source, Step
 from nnconform.graph.model import Quant
-
-
-@cache
-def schema() -> Any:
-    return importlib.import_module("ai_edge_litert.schema_py_generated")
+from nnconform.graph.tflite_file import schema
 
 
 @cache
@@ -26,23 +21,16 @@ def dtype_name(code: int) -> str:
     return _names("TensorType").get(code, "unknown").lower()
 
 
-def is_tflite(data: bytes) -> bool:
-    return data[4:8] == b"TFL3"
-
-
 def load(data: bytes) -> tuple[Any, Source]:
     """The model as the schema's objects, with all its data inside it."""
-    if not is_tflite(data):
+    if data[4:8] != b"TFL3":
         raise InputError("is not a TFLite model")
     try:
         model = schema().ModelT.InitFromPackedBuf(data)
         for buffer in model.buffers:
             if buffer.offset > 1:  # Its data follows the flatbuffer.
-                buffer.data, buffer.offset, buffer.size = (
-                    np.frombuffer(data, np.uint8, buffer.size, buffer.offset),
-                    0,
-                    0,
-                )
+                buffer.data = np.frombuffer(data, np.uint8, buffer.size, buffer.offset)
+                buffer.offset = buffer.size = 0
         return model, _source_of(model)
     except InputError:
         raise

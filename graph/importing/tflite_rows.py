@@ -12,6 +12,7 @@ from nnconform.graph.importing.spelling import Row, Spelling, as_op, chained, ne
 from nnconform.graph.importing.translation import Dialect
 from nnconform.graph.model import QUANTIZED, Shape
 from nnconform.graph.quantized import scales_for
+from nnconform.graph.tflite_form import PLAIN, REDUCTIONS
 
 _SAME = 0
 _ACTIVATIONS: Mapping[int, Row] = {
@@ -169,21 +170,12 @@ def _resize(mode: str, out: Spelling, x: str, sizes: str, alignCorners: bool, ha
     return out.emit("Resize", x, sizes=out.result_shape[1:3], mode=mode, coordinates=coordinates, layout="NHWC")
 
 
-_SAME_NAME = "Add Sub Mul Div Pow PRelu Equal Greater Less Relu Relu6 Tanh Abs Neg Sign Exp Log Sqrt Rsqrt Sin Cos"
-_OTHER_NAME = {
-    "MAXIMUM": "Max", "MINIMUM": "Min", "SQUARED_DIFFERENCE": "SquaredDifference", "FLOOR_DIV": "FloorDiv",
-    "FLOOR_MOD": "Mod", "NOT_EQUAL": "NotEqual", "GREATER_EQUAL": "GreaterOrEqual", "LESS_EQUAL": "LessOrEqual",
-    "LOGICAL_AND": "And", "LOGICAL_OR": "Or", "LOGICAL_NOT": "Not", "SELECT": "Where", "SELECT_V2": "Where",
-    "LOGISTIC": "Sigmoid", "HARD_SWISH": "HardSwish",
-}  # fmt: skip
-
 _ROWS: Mapping[str, Row] = {
-    **{op.upper(): _plain(op) for op in f"{_SAME_NAME} Floor Ceil Round".split()},
-    **{code: _plain(op) for code, op in _OTHER_NAME.items()},
-    **{op.upper(): partial(_reduce, f"Reduce{op}") for op in ("Sum", "Mean")},
-    **{f"REDUCE_{op.upper()}": partial(_reduce, f"Reduce{op}") for op in ("Max", "Min", "Prod", "All", "Any")},
+    **{code: _plain(op) for op, code in PLAIN.items()},
+    **{code: partial(_reduce, op) for op, code in REDUCTIONS.items()},
     **{f"ARG_{op.upper()}": partial(_search, f"Arg{op}") for op in ("Max", "Min")},
     **dict.fromkeys(("PAD", "PADV2"), _pad),
+    "SELECT": _plain("Where"),
     "ADD_N": chained("Add"),
     "SQUARE": lambda out, x: out.emit("Mul", x, x),
     "CONV_2D": partial(_conv, "Conv"),
