@@ -1,5 +1,6 @@
 """Getting targets ready for a run."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from nnconform.backends import registry
@@ -7,8 +8,10 @@ from nnconform.backends.registry import Spec
 from nnconform.backends.target import Say, Unavailable
 from nnconform.backends.worker import Worker
 from nnconform.conformance.examiner import Target
+from nnconform.conformance.judge import Status
 from nnconform.conformance.run import Run
 from nnconform.conformance.tally import Tally
+from nnconform.graph.ops import OPS
 
 TIMEOUT_SECONDS = 10
 SLOW_TIMEOUT_SECONDS = 120
@@ -35,4 +38,12 @@ def enlist(run: Run, named: Sequence[Spec], say: Say, timeout: float | None = No
             if named:
                 run.tallies.setdefault(spec.text, Tally()).error = f"did not start: {error}"
             say(f"{spec.text} is left out: {error}")
+    for target in ready:
+        run.tallies.setdefault(target.text, Tally()).ops |= _lacking(target)
     return ready
+
+
+def _lacking(target: Target) -> Counter[tuple[str, str, Status]]:
+    """The fuzzer steers around these, so no case will say that they are unsupported."""
+    pairs = ((op.name, dtype) for op in OPS.values() for dtype in op.dtypes)
+    return Counter((op, dtype, "skipped") for op, dtype in pairs if not target.launch.has(op, dtype))

@@ -37,9 +37,8 @@ def matrix(run: Run, target: str) -> dict[Pair, Standing]:
         passed, entry = counts[op, dtype, "passed"], blamed.get((op, dtype))
         if entry:
             return Standing("known" if entry.finding.known else "fail", passed, entry)
-        return Standing(
-            "pass" if passed else "unsupported" if counts[op, dtype, "unsupported"] else "untested", passed, None
-        )
+        is_lacking = counts[op, dtype, "unsupported"] or counts[op, dtype, "skipped"]
+        return Standing("pass" if passed else "unsupported" if is_lacking else "untested", passed, None)
 
     return {(op.name, dtype): standing(op.name, dtype) for op in OPS.values() for dtype in op.dtypes}
 

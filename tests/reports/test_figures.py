@@ -6,7 +6,10 @@ import pytest
 from cases import chain, counting, f32, in_numpy, lone
 from report_runs import TARGET, tangle, unreduced, with_nan
 
+from nnconform.backends.registry import parse
 from nnconform.conformance.finding import Accepted
+from nnconform.conformance.readiness import enlist
+from nnconform.conformance.run import Run
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.slack import Slack
@@ -97,3 +100,11 @@ def test_the_matrix_tells_its_five_states_apart(run_on):
     assert matrix(run, TARGET)["Max", "float32"].state == "known"
     run.tallies[TARGET].cover(lone("Neg", counting(2)).graph, "unsupported")
     assert matrix(run, TARGET)["Neg", "float32"].state == "unsupported"
+
+
+def test_what_the_fuzzer_steers_around_is_unsupported_unless_it_passes():
+    run = Run()
+    enlist(run, [parse("ort")], print)
+    run.tallies["ort"].cover(lone("Erf", counting(2, dtype="float64")).graph, "passed")
+    states = [matrix(run, "ort")[op, "float64"].state for op in ("Conv", "Erf", "Add")]
+    assert states == ["unsupported", "pass", "untested"]
