@@ -12,12 +12,14 @@ from filed import defect, filed, files_of, run_with, status_of
 from markdown_it import MarkdownIt
 from report_runs import HOSTILE
 
-from nnconform.conformance.culprit import find_culprit
+from nnconform.backends.registry import TARGETS
+from nnconform.conformance.culprit import INQUIRIES, find_culprit
 from nnconform.conformance.finding import Accepted, Culprit
 from nnconform.conformance.triage import as_it_stands
 from nnconform.graph.builder import Builder
 from nnconform.graph.model import Quant, TensorType
 from nnconform.reports.files import run_files
+from nnconform.reports.filing import SCRIPTS
 from nnconform.reports.repro import literals
 from nnconform.reports.state import STATE, load_run
 
@@ -198,3 +200,7 @@ def test_a_tensor_is_written_down_exactly(dtype, size):
     names = {"np": np, "nan": np.nan, "inf": np.inf, "b64decode": b64decode}
     again = eval(literals.tensor(array), {**names, "tensor": lambda t, shape, x: np.array(x, t).reshape(shape)})
     assert (again.shape, again.tobytes()) == (array.shape, array.tobytes())
+
+
+def test_every_target_has_a_script_and_an_inquiry():
+    assert TARGETS.keys() == INQUIRIES.keys() == SCRIPTS.keys() - {"onnx", "tflite"}
