@@ -1,5 +1,4 @@
 import tomllib
-from dataclasses import replace
 
 import pytest
 from cases import ROOT, SUPPORT, chain, counting, f32, in_numpy, lone
@@ -112,8 +111,7 @@ def test_an_op_that_does_not_check_its_operands_is_one_defect_whatever_memory_ho
 
 def test_one_mistake_in_two_ops_is_one_defect(run_on):
     def inferred(op, *shapes):
-        case = lone(op, *(counting(*shape) for shape in shapes))
-        return replace(case, graph=replace(case.graph, declares_shapes=False))
+        return lone(op, *(counting(*shape) for shape in shapes), declares_shapes=False)
 
     baseline = parse_baseline(accepted(run_on([inferred("Max", (0,), (1,))], "armnn-ref")))
     run = run_on([inferred("MatMul", (0, 1, 0), (1, 0, 0))], "armnn-ref", baseline=baseline)

@@ -22,9 +22,9 @@ def counting(*shape, dtype="float32"):
     return np.arange(1, np.prod(shape, dtype=int) + 1).reshape(shape).astype(dtype)
 
 
-def lone(op, *operands, **attrs):
+def lone(op, *operands, declares_shapes=True, **attrs):
     builder = Builder()
-    return builder.case(builder.node(op, *map(builder.input, operands), **attrs))
+    return builder.case(builder.node(op, *map(builder.input, operands), **attrs), declares_shapes=declares_shapes)
 
 
 def chain(first, *steps):

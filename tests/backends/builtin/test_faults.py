@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from cases import lone
 
 from nnconform.backends.builtin.faults.table import FAULTS
 from nnconform.backends.builtin.neon.device import IS_NATIVE
@@ -13,12 +14,6 @@ from nnconform.graph.model import TensorType
 
 def ramp(*shape):
     return np.arange(np.prod(shape), dtype="float32").reshape(shape)
-
-
-def one(op, *operands, declares_shapes=True, **attrs):
-    builder = Builder()
-    result = builder.node(op, *map(builder.input, operands), **attrs)
-    return builder.case(result, declares_shapes=declares_shapes)
 
 
 def mask_of_lower_rank():
@@ -40,7 +35,7 @@ def two_runs():
 
 def summed_windows(image, kernel, strides=(1, 1), pads=(0, 0, 0, 0)):
     attrs = {"strides": strides, "dilations": (1, 1), "pads": pads, "groups": 1, "layout": "NCHW"}
-    return one("Conv", image[None, None], np.ones((1, 1, *kernel), "float32"), **attrs)
+    return lone("Conv", image[None, None], np.ones((1, 1, *kernel), "float32"), **attrs)
 
 
 def normalized_then_rectified():
@@ -54,48 +49,48 @@ def normalized_then_rectified():
 # The case; its last run's right result, or None if it is invalid; and the faulty result or status.
 EXAMPLES = {
     "fc-bias-shape": (
-        one("FullyConnected", ramp(2, 1), ramp(2, 1), ramp(2)),
+        lone("FullyConnected", ramp(2, 1), ramp(2, 1), ramp(2)),
         [[0, 1], [0, 2]],
         [[0, 0], [1, 2]],
     ),
-    "runtime-operand-not-broadcast": (one("Add", ramp(1, 2), ramp(2) + 5), [[5, 7]], [[5, 1]]),
-    "reduce-first-axis-only": (one("ReduceSum", ramp(2, 2), axes=(0, 1), keepdims=False), 6, [2, 4]),
+    "runtime-operand-not-broadcast": (lone("Add", ramp(1, 2), ramp(2) + 5), [[5, 7]], [[5, 1]]),
+    "reduce-first-axis-only": (lone("ReduceSum", ramp(2, 2), axes=(0, 1), keepdims=False), 6, [2, 4]),
     "reduce-chain-unsorted": (
-        one("ReduceSum", ramp(2, 2, 2), axes=(2, 1), keepdims=False),
+        lone("ReduceSum", ramp(2, 2, 2), axes=(2, 1), keepdims=False),
         [6, 22],
         [10, 18],
     ),
-    "comparison-not-reshaped": (one("Greater", ramp(2, 2), ramp(2)), [[0, 0], [1, 1]], "refused"),
-    "logical-not-reshaped": (one("And", ramp(2, 2) > 0, ramp(2) > 0), [[0, 1], [0, 1]], "refused"),
+    "comparison-not-reshaped": (lone("Greater", ramp(2, 2), ramp(2)), [[0, 0], [1, 1]], "refused"),
+    "logical-not-reshaped": (lone("And", ramp(2, 2) > 0, ramp(2) > 0), [[0, 1], [0, 1]], "refused"),
     "reshape-refuses-bool": (mask_of_lower_rank(), [[0, 1]], "refused"),
-    "support-ignores-shapes": (one("Add", ramp(2), ramp(3), declares_shapes=False), None, [0, 2]),
-    "broadcast-zero-takes-max": (one("Max", ramp(0), ramp(1)), [], "refused"),
-    "declared-shape-unchecked": (one("Neg", ramp(3), declared=TensorType("float32", (2,))), None, [0, -1]),
-    "support-ignores-types": (one("Add", np.int32([0, 0]), ramp(2), declares_shapes=False), None, [0, 1]),
-    "negative-axis-refused": (one("ReduceSum", ramp(3), axes=(-1,), keepdims=False), 3, "refused"),
-    "rank-padded-on-right": (one("Add", ramp(2, 2), ramp(2)), [[0, 2], [2, 4]], [[0, 1], [3, 4]]),
+    "support-ignores-shapes": (lone("Add", ramp(2), ramp(3), declares_shapes=False), None, [0, 2]),
+    "broadcast-zero-takes-max": (lone("Max", ramp(0), ramp(1)), [], "refused"),
+    "declared-shape-unchecked": (lone("Neg", ramp(3), declared=TensorType("float32", (2,))), None, [0, -1]),
+    "support-ignores-types": (lone("Add", np.int32([0, 0]), ramp(2), declares_shapes=False), None, [0, 1]),
+    "negative-axis-refused": (lone("ReduceSum", ramp(3), axes=(-1,), keepdims=False), 3, "refused"),
+    "rank-padded-on-right": (lone("Add", ramp(2, 2), ramp(2)), [[0, 2], [2, 4]], [[0, 1], [3, 4]]),
     "fusion-past-second-reader": (sum_read_twice(), [3, 0], [431602080, 431602080]),
     "stale-widened-input": (two_runs(), [[5, 7]], [[0, 2]]),
-    "broadcast-swaps-operands": (one("Sub", ramp(1), ramp(3)), [0, -1, -2], [0, 1, 2]),
+    "broadcast-swaps-operands": (lone("Sub", ramp(1), ramp(3)), [0, -1, -2], [0, 1, 2]),
     "transpose-inverts-perm": (
-        one("Transpose", ramp(2, 2, 2), perm=(1, 2, 0)),
+        lone("Transpose", ramp(2, 2, 2), perm=(1, 2, 0)),
         [[[0, 4], [1, 5]], [[2, 6], [3, 7]]],
         [[[0, 2], [4, 6]], [[1, 3], [5, 7]]],
     ),
     "concat-offset-unscaled": (
-        one("Concat", ramp(1, 2), ramp(1, 2) + 2, axis=0),
+        lone("Concat", ramp(1, 2), ramp(1, 2) + 2, axis=0),
         [[0, 1], [2, 3]],
         [[0, 2], [3, -431602080]],
     ),
-    "empty-reduce-skipped": (one("ReduceSum", ramp(0), axes=(0,), keepdims=False), 0, -431602080),
+    "empty-reduce-skipped": (lone("ReduceSum", ramp(0), axes=(0,), keepdims=False), 0, -431602080),
     "conv-strides-swapped": (summed_windows(ramp(1, 3), (1, 1), strides=(1, 2)), [[[[0, 2]]]], [[[[0, 1]]]]),
     "conv-padding-evened": (summed_windows(ramp(1, 2) + 1, (1, 2), pads=(0, 1, 0, 0)), [[[[1, 3]]]], [[[[3, 2]]]]),
     "batchnorm-activation-lost": (normalized_then_rectified(), [[[[0, 0, 1]]]], [[[[-1, 0, 1]]]]),
-    "vector-tail-dropped": (one("Neg", ramp(5)), [0, -1, -2, -3, -4], [0, -1, -2, -3, -431602080]),
-    "vector-tail-overread": (one("Neg", ramp(3)), [0, -1, -2], [0, -1, -2] if IS_NATIVE else "crashed"),
-    "int32-through-float": (one("Max", np.int32([2**24 + 1]), np.int32([0])), [2**24 + 1], [2**24]),
-    "nan-lost": (one("Relu", np.float32([np.nan])), [np.nan], [0]),
-    "reduce-starts-at-zero": (one("ReduceMin", ramp(3) + 1, axes=(0,), keepdims=False), 1, 0),
+    "vector-tail-dropped": (lone("Neg", ramp(5)), [0, -1, -2, -3, -4], [0, -1, -2, -3, -431602080]),
+    "vector-tail-overread": (lone("Neg", ramp(3)), [0, -1, -2], [0, -1, -2] if IS_NATIVE else "crashed"),
+    "int32-through-float": (lone("Max", np.int32([2**24 + 1]), np.int32([0])), [2**24 + 1], [2**24]),
+    "nan-lost": (lone("Relu", np.float32([np.nan])), [np.nan], [0]),
+    "reduce-starts-at-zero": (lone("ReduceMin", ramp(3) + 1, axes=(0,), keepdims=False), 1, 0),
 }
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from cases import lone
 
 from nnconform.backends.builtin import build
 from nnconform.backends.builtin.launches import kernel_name
@@ -25,12 +26,6 @@ def ones(*shape, dtype="float32"):
     return np.ones(shape, dtype)
 
 
-def one(op, *operands, declares_shapes=True, **attrs):
-    builder = Builder()
-    result = builder.node(op, *map(builder.input, operands), **attrs)
-    return builder.case(result, declares_shapes=declares_shapes)
-
-
 def two_batch_sizes():
     builder = Builder()
     return builder.case(builder.node("Neg", builder.input(ones(2), ones(3))))
@@ -39,21 +34,21 @@ def two_batch_sizes():
 WINDOW = {"strides": (1, 1), "dilations": (1, 1), "pads": (0, 0, 0, 0), "groups": 1, "layout": "NHWC"}
 PIXEL = ones(1, 1, 1, 1)
 INVALID = {
-    "MatMul(float32[2,1,1], float32[3,1,1]): the shapes cannot broadcast": one("MatMul", ones(2, 1, 1), ones(3, 1, 1)),
-    "Conv(float32[1,1,1,3], float32[1,1,1,2]): the weights take 2 channels, but the image has 3": one(
+    "MatMul(float32[2,1,1], float32[3,1,1]): the shapes cannot broadcast": lone("MatMul", ones(2, 1, 1), ones(3, 1, 1)),
+    "Conv(float32[1,1,1,3], float32[1,1,1,2]): the weights take 2 channels, but the image has 3": lone(
         "Conv", ones(1, 1, 1, 3), ones(1, 1, 1, 2), **WINDOW
     ),
-    "Conv(float32[1,1,1,1], int32[1,1,1,1]): the operands' types do not match": one(
+    "Conv(float32[1,1,1,1], int32[1,1,1,1]): the operands' types do not match": lone(
         "Conv", PIXEL, PIXEL.astype("int32"), **WINDOW
     ),
-    "Add(float32[3], float32[2]): the shapes cannot broadcast": one("Add", ones(3), ones(2)),
-    "Less(float32[0], float32[2]): the shapes cannot broadcast": one("Less", ones(0), ones(2)),
-    "Mul(float32[], int32[]): the operands' types do not match": one("Mul", ones(), ones(dtype="int32")),
-    "Where(bool[], int32[], float32[]): the operands' types do not match": one(
+    "Add(float32[3], float32[2]): the shapes cannot broadcast": lone("Add", ones(3), ones(2)),
+    "Less(float32[0], float32[2]): the shapes cannot broadcast": lone("Less", ones(0), ones(2)),
+    "Mul(float32[], int32[]): the operands' types do not match": lone("Mul", ones(), ones(dtype="int32")),
+    "Where(bool[], int32[], float32[]): the operands' types do not match": lone(
         "Where", ones(dtype="bool"), ones(dtype="int32"), ones()
     ),
-    "Concat(float32[2]): a tensor of rank 1 has no axis -2": one("Concat", ones(2), axis=-2),
-    "Neg(float32[2]): the result is float32[2], but is declared float32[1,2]": one(
+    "Concat(float32[2]): a tensor of rank 1 has no axis -2": lone("Concat", ones(2), axis=-2),
+    "Neg(float32[2]): the result is float32[2], but is declared float32[1,2]": lone(
         "Neg", ones(2), declared=TensorType("float32", (1, 2))
     ),
 }
@@ -66,29 +61,29 @@ def test_a_refusal_names_the_layer_and_its_operands(run, target, message):
 
 
 def test_undeclared_shapes_are_not_looked_at(run, target):
-    reply = run(target, one("Neg", ones(2), declared=TensorType("float32", (7, 7)), declares_shapes=False))
+    reply = run(target, lone("Neg", ones(2), declared=TensorType("float32", (7, 7)), declares_shapes=False))
     assert reply.runs[0][0].tolist() == [-1, -1]
 
 
 def test_an_input_of_another_shape_is_refused(run, target):
-    case = replace(one("Neg", ones(2, 3)), runs=({"x0": ones(3, 2)},))
+    case = replace(lone("Neg", ones(2, 3)), runs=({"x0": ones(3, 2)},))
     assert run(target, case).message == "ValueError: input x0 must be float32[2,3]"
 
 
 @pytest.mark.parametrize(
     ("case", "message"),
     [
-        (one("Neg", ones(*[1] * 7)), "a tensor has more than 6 axes"),
-        *((one("Neg", ones(dtype=dtype)), f"no {dtype} tensors") for dtype in ("float16", "float64", "int64")),
-        (one("Conv", *[PIXEL.astype("int8")] * 2, ones(1, dtype="int32"), **WINDOW), "no qint8 tensors"),
-        (one("Gather", ones(2), ones(dtype="int32"), axis=0), "no Gather kernel"),
-        (one("MatMul", *[ones(2, dtype="int32")] * 2), "no MatMul kernel for int32"),
+        (lone("Neg", ones(*[1] * 7)), "a tensor has more than 6 axes"),
+        *((lone("Neg", ones(dtype=dtype)), f"no {dtype} tensors") for dtype in ("float16", "float64", "int64")),
+        (lone("Conv", *[PIXEL.astype("int8")] * 2, ones(1, dtype="int32"), **WINDOW), "no qint8 tensors"),
+        (lone("Gather", ones(2), ones(dtype="int32"), axis=0), "no Gather kernel"),
+        (lone("MatMul", *[ones(2, dtype="int32")] * 2), "no MatMul kernel for int32"),
         (two_batch_sizes(), "no dynamic sizes"),
         (
-            one("Conv", PIXEL, PIXEL, **WINDOW | {"strides": (1, 2**31)}),
+            lone("Conv", PIXEL, PIXEL, **WINDOW | {"strides": (1, 2**31)}),
             "a window reaches further than the kernels can index",
         ),
-        (one("Add", ones(2**16, 1), ones(2**16)), "a tensor is larger than the device's largest buffer"),
+        (lone("Add", ones(2**16, 1), ones(2**16)), "a tensor is larger than the device's largest buffer"),
     ],
 )
 def test_what_a_backend_lacks_is_unsupported(run, target, case, message):
@@ -99,10 +94,10 @@ def test_what_a_backend_lacks_is_unsupported(run, target, case, message):
 @pytest.mark.parametrize(
     ("without", "case", "why"),
     [
-        ("equalise-ranks", one("Add", ones(2, 2), ones(2)), "equal rank"),
-        ("widen-matmuls", one("MatMul", ones(2), ones(2)), "equal rank"),
-        ("chain-reduces", one("ReduceSum", ones(2, 2), axes=(0, 1), keepdims=True), "exactly one axis"),
-        ("lay-out-biases", one("FullyConnected", ones(2, 2), ones(2, 2), ones(2)), "no bias"),
+        ("equalise-ranks", lone("Add", ones(2, 2), ones(2)), "equal rank"),
+        ("widen-matmuls", lone("MatMul", ones(2), ones(2)), "equal rank"),
+        ("chain-reduces", lone("ReduceSum", ones(2, 2), axes=(0, 1), keepdims=True), "exactly one axis"),
+        ("lay-out-biases", lone("FullyConnected", ones(2, 2), ones(2, 2), ones(2)), "no bias"),
     ],
 )
 def test_the_kernels_need_the_passes(without, case, why):
@@ -133,7 +128,7 @@ def test_rewrites_name_the_passes_that_changed_something(target):
     case = b.case(b.node("ReduceSum", shifted, axes=(0, 1), keepdims=True))
     with Worker(KINDS[target].set_up({}, print)) as worker:
         worker.start()
-        assert worker.rewrites(one("ReduceSum", ones(2), axes=(-1,), keepdims=True), timeout=30) == []
+        assert worker.rewrites(lone("ReduceSum", ones(2), axes=(-1,), keepdims=True), timeout=30) == []
         assert worker.rewrites(case, timeout=30) == [
             "equalise-ranks",
             "chain-reduces",
@@ -158,7 +153,7 @@ def test_opencl_compiles_and_runs_with_no_linker_and_an_empty_cache(tmp_path, mo
     monkeypatch.setenv("NNCONFORM_CACHE", str(tmp_path / "a cache"))
     said = []
     with Worker(KINDS["builtin-opencl"].set_up({"device": "0"}, said.append)) as worker:
-        assert worker.run(one("Neg", ones(2)), timeout=30).runs[0][0].tolist() == [-1, -1]
+        assert worker.run(lone("Neg", ones(2)), timeout=30).runs[0][0].tolist() == [-1, -1]
     assert said == ["compiling kernels.cl for builtin-opencl"]
 
 
