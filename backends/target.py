@@ -16,6 +16,8 @@ Say = Callable[[str], None]
 Status = Literal["ok", "unsupported", "undecided", "refused", "garbage", "crashed", "hung"]
 
 WORKERS = Path(__file__).parent / "workers"
+NATIVE_PACE, EMULATED_PACE = 5e7, 1e6
+"""Multiplications a second. The second also suits kernels that were never meant to be fast."""
 FAREWELL = "nnconform: the worker ended with status "
 
 
@@ -58,6 +60,8 @@ class Launch:
     """Whether it has an op on a type, as far as is known. This only steers generation; it never excuses a failure."""
     precision: str = "float32"
     """The type in which float32 tensors may be computed."""
+    pace: float = NATIVE_PACE
+    """On a large graph, it counts as hanging only if it is slower than this."""
     facts: Mapping[str, str] = field(default_factory=dict)
     """What a script needs to know to reach the runtime without nnconform."""
     remote: bool = False

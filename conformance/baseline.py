@@ -25,7 +25,7 @@ class Baseline:
         return replace(target, known=tuple(entry for entry in self.entries if entry.clues[0].target == target.name))
 
 
-@dataclass
+@dataclass(frozen=True)
 class Standing:
     """What a target's entries do today."""
 
@@ -35,8 +35,6 @@ class Standing:
     fixed: list[Entry] = field(default_factory=list)
     changed: list[Entry] = field(default_factory=list)
     """They fail, but in another way."""
-    told: bool = False
-    """The run has heard of all this."""
 
 
 @lru_cache(maxsize=64)

@@ -94,8 +94,8 @@ class _Slice:
         for examiner, tally in self._available():
             with _noting_errors(tally):
                 standing = standing_of(examiner)
-                if not standing.told:
-                    standing.told = True
+                if not examiner.has_told_standing:
+                    examiner.has_told_standing = True
                     self.outcome.findings += standing.failing.values()
                     self.outcome.cleared += [(examiner.target.text, entry.accepted) for entry in standing.fixed]
                     for entry in standing.changed:
@@ -163,9 +163,15 @@ class _Slice:
             others = [other for other in self._examiners if other is not examiner]
             repeated = self._recognise(examiner, case, confirmed)
             return repeated or self._record(examiner, triage(examiner, case, confirmed, others))
+        return self._flaky(examiner, case, verdict)
+
+    def _flaky(self, examiner: Examiner, case: Case, verdict: Verdict) -> Clue | None:
+        """Any case can be the victim of a flaky defect. One that fails by itself is not excused by a baseline's."""
         flaky = (examiner.target.text, "flaky", signature(verdict.message))
-        repeated = next((clue for clue in self.clues if (clue.target, clue.kind, clue.signature) == flaky), None)
-        return repeated or self._record(examiner, triage_flaky(examiner, case))
+        alike = [clue for clue in self.clues if (clue.target, clue.kind, clue.signature) == flaky]
+        known = standing_of(examiner).clues.values()
+        repeated = next((clue for clue in alike if clue not in known or clue.pattern.matches(Part.whole(case))), None)
+        return repeated or self._record(examiner, triage_flaky(examiner, case)) or next(iter(alike), None)
 
     def _record(self, examiner: Examiner, finding: Finding | None) -> Clue | None:
         if not finding:

@@ -57,6 +57,8 @@ class Examiner:
         self.target, self._is_first = target, False
         self._stopping = lambda: stopping() or (overdue() and not self._is_first)
         self.worker = Worker(target.launch, self._stopping)
+        self.has_told_standing = False
+        """The run has heard what the baseline's entries do today."""
         self._variants: dict[str, Examiner] = {}
 
     def expected(self, case: Case) -> Expectation:

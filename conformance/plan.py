@@ -90,7 +90,3 @@ def _drawn(space: Space, seed: int, index: int, part: slice) -> Sequence[Case]:
     from nnconform.generators.strategies import draw_batch  # Only a job needs Hypothesis.
 
     return draw_batch(space, seed, index, BATCH_SIZE)[part]
-
-
-def replaying(*batches: Sequence[Case]) -> Plan:
-    return Plan(lambda targets: (partial(list, cases) for cases in batches), len(batches))

@@ -21,7 +21,8 @@ class Tally:
     rewrites: Counter[str] = field(default_factory=Counter)
     """What its optimizer did in a sample of the cases."""
     ops: Counter[tuple[str, str, Status]] = field(default_factory=Counter)
-    """By op and type: the valid cases that passed with it, and those that were declined with nothing else in them."""
+    """By op and type: the valid cases that passed with it, and those that were declined with nothing else in them.
+    A pair that the target is known to lack is `skipped`."""
     tests: dict[tuple[str, int], Status] = field(default_factory=dict)
     """How each case of the fixed suite ended, by its group and its number."""
     error: str = ""

@@ -12,7 +12,7 @@ from nnconform.backends.armnn.prefix import find_prefix
 from nnconform.backends.armnn.remote import reach
 from nnconform.backends.armnn.support import SLACK, support_of
 from nnconform.backends.cache import is_built
-from nnconform.backends.target import Kind, Launch, Options, Say, Unavailable
+from nnconform.backends.target import EMULATED_PACE, Kind, Launch, Options, Say, Unavailable
 
 DEFAULT_CPU = "cortex-a76"
 _SWITCH = ("on", "off")
@@ -38,6 +38,7 @@ def _set_up(backend: str, options: Options, say: Say) -> Launch:
         facts={**launch.facts, "backend": backend},
         slack=SLACK.get(backend, ()),
         has=support_of(backend, has_float16="POCL_CACHE_DIR" not in program.env),
+        pace=EMULATED_PACE,
         precision="float16" if options.get("fp16") == "on" else "float32",
     )
 

@@ -9,7 +9,7 @@ from nnconform.backends.builtin import build
 from nnconform.backends.builtin.faults.table import FAULTS, fault_names
 from nnconform.backends.builtin.passes import PASSES
 from nnconform.backends.builtin.support import has
-from nnconform.backends.target import Kind, Launch, Options, Say, python_worker
+from nnconform.backends.target import EMULATED_PACE, Kind, Launch, Options, Say, python_worker
 
 
 def _sources(backend: str, kernels: str, options: Options) -> list[Path]:
@@ -24,12 +24,13 @@ def _worker(backend: str, binaries: Sequence[Path], options: Options) -> tuple[s
 
 def _neon(options: Options, say: Say) -> Launch:
     libraries = [build.neon_library(source, say) for source in _sources("neon", "kernels.c", options)]
-    return Launch(_worker("neon", libraries, options), pickle.dumps, has=has)
+    return Launch(_worker("neon", libraries, options), pickle.dumps, has=has, pace=EMULATED_PACE)
 
 
 def _opencl(options: Options, say: Say) -> Launch:
     binaries = build.opencl_binaries(options.get("device", ""), _sources("opencl", "kernels.cl", options), say)
-    return Launch(_worker("opencl", binaries, options), pickle.dumps, env=build.opencl_environment(), has=has)
+    command = _worker("opencl", binaries, options)
+    return Launch(command, pickle.dumps, env=build.opencl_environment(), has=has, pace=EMULATED_PACE)
 
 
 KINDS: Mapping[str, Kind] = {

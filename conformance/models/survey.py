@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from nnconform.backends.process import Interrupted
-from nnconform.backends.target import Unavailable
+from nnconform.backends.target import NATIVE_PACE, Unavailable
 from nnconform.conformance.batch import Cases
 from nnconform.conformance.examiner import Target
 from nnconform.conformance.finding import Clue
@@ -20,9 +20,6 @@ from nnconform.graph.model import Case
 
 _NAMED = 4
 """How many nodes a remark names."""
-_MULTIPLICATIONS_A_SECOND, _IF_EMULATED = 5e7, 1e6
-"""The slowest that a target may be before it counts as hanging."""
-_EMULATED = ("armnn", "builtin")
 _TIMES_THE_REFERENCE = 10
 
 
@@ -42,7 +39,7 @@ class Survey:
     def seconds_for(self, target: Target) -> float:
         """What a target needs for the largest window, beyond its usual timeout."""
         work = (multiplications(self._model.imported, window.nodes) for stage in self._stages for window in stage)
-        return max(work, default=0) / (_IF_EMULATED if target.name.startswith(_EMULATED) else _MULTIPLICATIONS_A_SECOND)
+        return max(work, default=0) / target.launch.pace
 
     def batches(self, targets: Sequence[Target]) -> Iterator[Cases]:
         """One window at a time, for one job: when it asks for the next, the run has counted the last."""
@@ -86,7 +83,7 @@ class Survey:
         for (_, why), origins in by_reason.items():
             self._remark("", f"{_named(origins)} not checked: {why}")
         work = multiplications(model.imported, model.imported.nodes)
-        patience = work / _MULTIPLICATIONS_A_SECOND + _TIMES_THE_REFERENCE * model.original.seconds
+        patience = work / NATIVE_PACE + _TIMES_THE_REFERENCE * model.original.seconds
         for target in targets:
             self._tell_coverage(target.text)
             self._tell_origins(target.text)

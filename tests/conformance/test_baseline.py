@@ -90,6 +90,12 @@ def test_a_defect_may_be_flaky_in_one_run_only_but_a_flaky_entry_excuses_no_othe
     assert ([entry.finding.clue.kind for entry in run.new()], bool(run.reported())) == (new, True)
 
 
+def test_a_flaky_entry_does_not_excuse_another_op_that_is_flaky_by_itself(release):
+    baseline = accepted(release("sometimes", cases=CASES[:2] * 3))
+    run = release("sometimes, and Add too", baseline, CASES[:2] * 3 + CASES[4:5] * 6)
+    assert [(entry.finding.clue.kind, entry.finding.subjects) for entry in run.new()] == [("flaky", ("Add",))]
+
+
 def test_an_entry_holds_on_other_seeds_and_its_case_is_not_counted(release):
     space = space_of(["Sub", "Relu", "Transpose"], ["float32", "float64"])
     first, *others = (draw_batch(space, seed, 0, 60) for seed in range(3))

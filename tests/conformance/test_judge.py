@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from cases import counting, f32, i32, in_numpy, lone
@@ -9,8 +12,9 @@ from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.builder import Builder
 from nnconform.graph.model import TensorType
-from nnconform.oracles import ort_oracle, tensorflow_oracle
+from nnconform.oracles import expectation, ort_oracle, tensorflow_oracle
 from nnconform.oracles.expectation import expect
+from nnconform.oracles.panel import consult_ahead, identical, unanimous
 
 VALID = lone("Add", f32([1, 2]), f32([10, 20]))
 INVALID = lone("Add", counting(3), counting(2))
@@ -71,6 +75,62 @@ def test_one_oracle_is_enough_and_the_other_is_disputed(monkeypatch):
     expected = expect(lone("Neg", f32([1])))
     assert (expected.confirmed_by, expected.disputes) == (("ONNX Runtime",), {"TensorFlow": "gives a wrong value"})
     assert judge(expected, ok(f32([0]))).kind == "wrong-value"
+
+
+def test_bits_that_both_oracles_give_pass_without_a_bound(examiner_for, monkeypatch):
+    monkeypatch.setattr(expectation, "carry_bounds", None)
+    assert examiner_for("ort").examine(lone("Add", f32([1, 2]), f32([10, 20]))).status == "passed"
+
+
+def test_the_shortcut_changes_no_verdict_but_to_pass_what_no_bound_constrains(examiner_for):
+    examiner, shortcuts, failures = examiner_for("builtin-neon,fault=reduce-starts-at-zero"), 0, 0
+    for case in draw_batch(space_of(["Max", "Relu", "Exp", "Div", "ReduceMax", "Gather"]), 1, 0, 300):
+        expected = expect(case)
+        reply = Reply("undecided") if expected.doubt else examiner.worker.run(case, 10)
+        slow, quick = judge(expected, reply), examiner.examine(case)
+        assert (quick.status, quick.kind) == (slow.status, slow.kind) or expected.constrains_nothing()
+        shortcuts, failures = shortcuts + bool(unanimous(case)), failures + bool(quick.kind)
+    assert shortcuts > 50
+    assert failures
+
+
+def test_oracles_that_agree_outside_the_bound_fail_no_target(examiner_for, monkeypatch):
+    for oracle in (ort_oracle, tensorflow_oracle):
+        monkeypatch.setattr(oracle, "run", lambda case: [[f32([0])]])
+    assert examiner_for("ort").examine(lone("Neg", f32([1]))).status == "undecided"
+
+
+@pytest.mark.parametrize(
+    "other", [[], [[]], [[f32([1])], [f32([1])]], [[f32([1]), f32([1])]], [[f32([[1]])]], [[f32([1]).view(np.int32)]]]
+)
+def test_identical_results_have_the_same_runs_outputs_shapes_and_types(other):
+    assert identical([[f32([1])]], [[f32([1])]])
+    assert not identical(other, [[f32([1])]])
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        *(lone(op, i32(1), i32(0)) for op in ("Div", "FloorDiv", "Mod")),
+        *(lone(op, counting(0), axes=(0,), keepdims=False) for op in ("ReduceMax", "ReduceMin")),
+        lone("Gather", counting(2), i32(2), axis=0),
+    ],
+)
+def test_a_graph_that_may_trap_reaches_no_oracle(case, monkeypatch):
+    asked = []
+    for oracle in (ort_oracle, tensorflow_oracle):
+        monkeypatch.setattr(oracle, "run", asked.append)
+    consult_ahead([case])
+    assert (unanimous(case), bool(expect(case).doubt), asked) == ((), True, [])
+
+
+def test_what_is_remembered_of_a_case_goes_with_it():
+    case = lone("Add", counting(3), counting(2))
+    consult_ahead([case])
+    graph = weakref.ref(case.graph)
+    del case
+    gc.collect()
+    assert graph() is None
 
 
 def test_an_oracle_without_a_kernel_abstains():
