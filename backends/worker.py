@@ -31,7 +31,7 @@ class Worker:
         self.launch, self._stopping = launch, stopping
         self.version = ""
         self._process: Process | None = None
-        self.forks = self._shows_rewrites = False
+        self.forks = self.runs_apart = self._shows_rewrites = False
 
     def __enter__(self) -> Self:
         return self
@@ -60,7 +60,7 @@ class Worker:
             status, text, *features = process.exchange([], START_SECONDS)
             if status == b"ready":
                 self.version, self.forks = text.decode(errors="replace"), b"forks" in features
-                self._shows_rewrites = b"rewrites" in features
+                self.runs_apart, self._shows_rewrites = b"apart" in features, b"rewrites" in features
                 return process
             why = text.decode(errors="replace")
         except EOFError:
@@ -75,21 +75,23 @@ class Worker:
         self.close()
         raise Unavailable(why)
 
-    def run(self, case: Case, timeout: float, **settings: str) -> Reply:
+    def run(self, case: Case, timeout: float, apart: bool = False, /, **settings: str) -> Reply:
+        """`apart` keeps whatever the case does to the process from later cases. It needs a worker that `runs_apart`."""
         try:
             model = tuned(self.launch.encode(case.graph), settings)
         except Unsupported as error:
             return Reply("unsupported", str(error))
-        reply = self._ask(case, model, timeout)
+        request = [*[b"apart"] * apart, b"run", model, *encode_runs(case.runs)]
+        reply = self._ask(case, request, timeout)
         # A connection that goes silent looks like a hang, so a hang must show on a new connection too.
-        if reply.status == "hung" and self.launch.remote and self._ask(case, model, timeout).status != "hung":
+        if reply.status == "hung" and self.launch.remote and self._ask(case, request, timeout).status != "hung":
             return _LOST
         return reply
 
-    def _ask(self, case: Case, model: bytes, timeout: float) -> Reply:
+    def _ask(self, case: Case, request: list[bytes], timeout: float) -> Reply:
         process = self.start()
         try:
-            status, *body = process.exchange([b"run", model, *encode_runs(case.runs)], timeout) or [b""]
+            status, *body = process.exchange(request, timeout) or [b""]
             if status == b"ok":
                 runs = decode_runs(iter(body))
                 return Reply("ok", runs=[self.launch.decode(case.graph, list(run.values())) for run in runs])

@@ -7,14 +7,14 @@ any order.
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from nnconform.backends.process import Interrupted
 from nnconform.backends.target import Unavailable
 from nnconform.conformance.baseline import accepted_as, standing_of
 from nnconform.conformance.examiner import Examiner, Target
-from nnconform.conformance.finding import Accepted, Clue, Finding
+from nnconform.conformance.finding import UNRULY, Accepted, Clue, Finding
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.messages import signature
 from nnconform.conformance.tally import Tally
@@ -31,6 +31,9 @@ AHEAD = 50
 """The oracles are given so many cases at a time."""
 COSTLY_REPEAT_SHARE = 16
 """An adaptive batch runs one in so many of the cases that are known to hang or to cost a restart."""
+_OVERRUNNING = {"accepted-invalid", "wrong-shape"}
+"""After these, the target may have written past the end of a tensor."""
+_DAMAGING = UNRULY | _OVERRUNNING
 
 Cases = Callable[[], Sequence[Case]]
 """A batch's cases, made in the job that runs them. It must pickle."""
@@ -129,19 +132,22 @@ class _Slice:
         return [(examiner, tally) for examiner, tally in pairs if not tally.error]
 
     def _is_costly(self, examiner: Examiner, case: Case) -> bool:
-        kinds = ("hang",) if examiner.worker.forks else ("hang", "crash")
-        clues = (*self.clues, *standing_of(examiner).clues)
-        costly = [clue for clue in clues if clue.kind in kinds and clue.target == examiner.target.text]
-        return any(clue.pattern.matches(Part.whole(case)) for clue in costly)
+        return self._may_repeat(examiner, case, ("hang",) if examiner.worker.forks else ("hang", "crash"))
+
+    def _may_repeat(self, examiner: Examiner, case: Case, kinds: Collection[str]) -> bool:
+        whole, clues = Part.whole(case), (*self.clues, *standing_of(examiner).clues)
+        return any(c.kind in kinds and c.target == examiner.target.text and c.pattern.matches(whole) for c in clues)
 
     def _settle(self, examiner: Examiner, case: Case) -> Verdict:
         """Judge a case, and put a failure down to a finding, old or new."""
-        verdict = examiner.examine(case, first=True)
+        worker = examiner.worker
+        apart = worker.runs_apart and (bool(defects(case.graph)) or self._may_repeat(examiner, case, _DAMAGING))
+        verdict = examiner.examine(case, first=True, apart=apart)
         if not verdict.kind:
             return verdict
-        if verdict.kind in ("accepted-invalid", "wrong-shape") and examiner.worker.forks:
+        if verdict.kind in _OVERRUNNING and worker.forks and not apart:
             with contextlib.suppress(Interrupted):
-                examiner.worker.refresh()  # It may have written past the end of a tensor.
+                worker.refresh()
         if clue := self._recognise(examiner, case, verdict) or self._follow_up(examiner, case, verdict):
             self.outcome.hits[clue] += 1
             return verdict

@@ -70,6 +70,7 @@ class Examiner:
         *,
         first: bool = False,
         fresh: bool = False,
+        apart: bool = False,
         timeout: float | None = None,
         settings: Mapping[str, str] | None = None,
     ) -> Verdict:
@@ -79,7 +80,7 @@ class Examiner:
             return judge(expected, Reply("undecided"))
         if fresh:
             self.worker.refresh()
-        reply = self.worker.run(case, timeout or self.target.timeout, **settings or {})
+        reply = self.worker.run(case, timeout or self.target.timeout, apart, **settings or {})
         if agreed and reply.status == "unsupported":
             return Verdict("unsupported", message=reply.message)
         return PASSED if agreed and identical(reply.runs, agreed) else judge(self.expected(case), reply)

@@ -14,7 +14,8 @@ lengths are little-endian uint32. A tensor is two strings: "DTYPE D0,D1,... NAME
 Numbers inside a message are decimal text, and MODEL may begin with a line of settings (see `target.tuned`).
 A worker may serve from a forked child, which makes a crash cheap.
 It then greets with `ready VERSION forks`, answers `crashed SIGNAL` when the child dies, and answers `reset`
-with `ready` once it has a new child.
+with `ready` once it has a new child. If it also greets with `apart`, that word before `run` has the request served
+by a copy of the child, which is then thrown away.
 
 Run as `serve.py ADAPTER.py [KEY=VALUE]...`. The adapter defines `start(options)`, which returns the runtime's
 version and a function that compiles a model into a function from inputs to outputs. `NotImplementedError`

@@ -60,7 +60,7 @@ int main(int count, char** words) {
                   [&](const Message& request) { return AnswerUnlessPoclFails(engine, request); });
         }
         WarmUp(engine);
-        Send(replies, {"ready", Version(), "forks", "rewrites"});
+        Send(replies, {"ready", Version(), "forks", "apart", "rewrites"});
         Supervise(requests, replies, [&](const Message& request) { return engine.Answer(request); });
     } catch (const Verdict& verdict) {
         giveUp(verdict.why);

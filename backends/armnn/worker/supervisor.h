@@ -45,7 +45,9 @@ public:
         if (pid_ == 0) {
             DieWithParent(parent);
             for (int unused : {requests, replies, ends[0]}) close(unused);
-            Serve(ends[1], ends[1], answer);
+            Serve(ends[1], ends[1], [&](const Message& request) {
+                return request.front() == "apart" ? AnswerApart(ends[1], request, answer) : answer(request);
+            });
         }
         close(ends[1]);
         channel_ = ends[0];
@@ -66,7 +68,23 @@ public:
         return status;
     }
 
+    // The reply for a child that gave none. If it exited, so does this process.
+    Message Bury() const {
+        const int status = End();
+        if (WIFEXITED(status)) _exit(WEXITSTATUS(status));
+        return {"crashed", std::to_string(WTERMSIG(status))};
+    }
+
 private:
+    // In a copy of this process, which takes any crash. The code that QEMU has translated here is not lost with it.
+    static Message AnswerApart(int channel, const Message& request, const Answerer& answer) {
+        const Child copy(channel, channel, answer);
+        const std::optional<Message> reply = copy.Ask({request.begin() + 1, request.end()});
+        if (!reply) return copy.Bury();
+        copy.End();
+        return *reply;
+    }
+
     pid_t pid_;
     int requests_, channel_;
 };
@@ -84,9 +102,7 @@ private:
             Send(replies, *reply);
             continue;
         } else {
-            const int status = child.End();
-            if (WIFEXITED(status)) _exit(WEXITSTATUS(status));
-            Send(replies, {"crashed", std::to_string(WTERMSIG(status))});
+            Send(replies, child.Bury());
         }
         child = Child(requests, replies, answer);
     }

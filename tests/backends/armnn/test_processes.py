@@ -81,6 +81,17 @@ def test_a_crash_or_a_reset_replaces_only_the_child(marked, mark, tmp_path, monk
     assert not list(tmp_path.iterdir())  # No core dump.
 
 
+def test_a_case_that_is_run_apart_replaces_nothing(marked, mark):
+    with Worker(marked) as worker:
+        crash = worker.run(ABORTS, 60)
+        before = parent_and_child(mark)
+        assert worker.runs_apart
+        assert worker.run(ABORTS, 60, True) == crash
+        assert worker.run(FINE, 60, True).runs[0][0].tolist() == [2, 2]
+        assert parent_and_child(mark) == before
+    assert not running(mark)
+
+
 def test_replies_stay_in_step_when_the_child_dies_between_cases(marked, mark):
     with Worker(marked) as worker:
         worker.start()
