@@ -9,7 +9,11 @@ from functools import partial
 from pathlib import Path
 
 
-def mended_loop(folder: str, seed: str):
+def cpu_time() -> float:
+    return time.process_time() + sum(os.times()[2:4])
+
+
+def mended_loop(folder: str, seed: str, isolated: bool):
     import onnx
     import onnxruntime
     import torch
@@ -28,17 +32,17 @@ def mended_loop(folder: str, seed: str):
         "model": {"type": "onnx"},
         "backend": {"type": "onnxruntime"},
         "mgen": {"max_nodes": 5},
-        "fuzz": {"root": folder, "seed": int(seed)},
+        "fuzz": {"root": folder, "seed": int(seed), "crash_safe": isolated},
     }
     return FuzzingLoop(OmegaConf.merge(OmegaConf.load(Path(nnsmith.__file__).parent / "config/main.yaml"), ours))
 
 
-def main(folder: str, seed: str, cpu_seconds: str) -> None:
+def main(folder: str, seed: str, cpu_seconds: str, isolated: str) -> None:
     results = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    loop, seeds = mended_loop(folder, seed), random.Random(seed)
-    start = last = time.process_time()
-    while time.process_time() - start < float(cpu_seconds):
+    loop, seeds = mended_loop(folder, seed, isolated == "True"), random.Random(seed)
+    start = last = cpu_time()
+    while cpu_time() - start < float(cpu_seconds):
         try:
             case = loop.make_testcase(seeds.getrandbits(32))
         except Exception:  # As NNSmith's own loop does.
@@ -47,7 +51,7 @@ def main(folder: str, seed: str, cpu_seconds: str) -> None:
             (report,) = Path(folder).glob(f"bug-*-{loop.status.n_bugs - 1}")
             ops = (node.op_type for node in case.model.native_model.graph.node if node.op_type != "Constant")
             (report / "ops.txt").write_text(" ".join(ops))
-        earlier, last = last, time.process_time()
+        earlier, last = last, cpu_time()
         print(json.dumps({"version": loop.factory.version, "cpu_seconds": last - earlier}), file=results)
 
 

@@ -1,4 +1,4 @@
-"""Run NNSmith on five-node graphs against ONNX Runtime, and list the bugs that it reports.
+"""Give NNSmith and then nnconform the same CPU time on one ONNX Runtime, and list what each reports.
 
 NNSmith needs an environment of its own, with Python 3.11:
 
@@ -6,7 +6,7 @@ NNSmith needs an environment of its own, with Python 3.11:
     nnsmith/bin/pip install nnsmith==0.1.0 torch==2.13.0 z3-solver==4.12.6.0 onnx onnxruntime
     python benchmarks/peer.py nnsmith/bin/python --cpu-seconds 600
 
-It tests the ONNX Runtime that is installed there. For 1.18.1, make another with `onnxruntime==1.18.1 'numpy<2'`.
+Both test the ONNX Runtime that is installed there. For 1.18.1, make another with `onnxruntime==1.18.1 'numpy<2'`.
 The first run in each takes half a minute longer, to find out which ops work.
 """
 
@@ -22,6 +22,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from watching import watch
+
 _QUIET = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
 
 
@@ -34,14 +36,14 @@ class Result:
     bugs: Counter[str] = field(default_factory=Counter)
 
 
-def nnsmith(python: str, cpu_seconds: float, seed: int, out: Path | None = None) -> Result:
-    """Without crash isolation, which would slow it fourfold, so it is started again after each crash."""
+def nnsmith(python: str, cpu_seconds: float, seed: int, out: Path | None = None, isolated: bool = False) -> Result:
+    """On five-node graphs. Unless each case is `isolated`, which slows it, it is started again after each crash."""
     result = Result()
     with tempfile.TemporaryDirectory() as scratch:
         while (left := cpu_seconds - sum(result.seconds)) > 0:
             folder = (out or Path(scratch)) / f"seed-{seed}"
             folder.parent.mkdir(parents=True, exist_ok=True)
-            command = [python, Path(__file__).with_name("nnsmith_loop.py"), folder, str(seed), str(left)]
+            command = [python, Path(__file__).with_name("nnsmith_loop.py"), folder, *map(str, (seed, left, isolated))]
             done = subprocess.run(command, env=os.environ | _QUIET, stdin=subprocess.DEVNULL, capture_output=True)
             cases = [json.loads(line) for line in done.stdout.splitlines()]
             if not cases or done.returncode > 0:
@@ -71,13 +73,21 @@ def main() -> None:
     parser.add_argument("python", help="the interpreter of NNSmith's environment")
     parser.add_argument("--cpu-seconds", type=float, default=600)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--out", type=Path, help="keep its reports in this new folder")
+    parser.add_argument("--out", type=Path, help="keep the reports of both in this new folder")
     options = parser.parse_args()
     result = nnsmith(options.python, options.cpu_seconds, options.seed, options.out)
-    print(f"ONNX Runtime {result.version}: {len(result.seconds):,} cases in {sum(result.seconds):.0f} CPU-seconds")
-    print(f"{result.bugs.total()} reports")
+    print(f"ONNX Runtime {result.version}, {options.cpu_seconds:.0f} CPU-seconds each")
+    print(f"NNSmith: {len(result.seconds):,} cases, {result.bugs.total()} reports")
     for bug, count in result.bugs.most_common():
-        print(f"{count:6}  {bug}")
+        print(f"{count:6}  {bug}", flush=True)
+    ours = watch(
+        lambda summary, usage: usage.cpu_seconds >= options.cpu_seconds,
+        *("--target", f"ort,python={options.python}", "--seed", options.seed, "--jobs", 1),
+        out=options.out and options.out / "nnconform",
+    )
+    print(f"nnconform: {ours['cases']:,} cases, {len(ours['findings'])} findings")
+    for finding in ours["findings"]:
+        print(f"{finding['hits']:6}  {finding['title']}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Where the CPU time of a case goes, in a job's own loop.
 
-A warm-up comes first. What it finds is known afterwards, as it would be from a baseline.
+A warm-up comes first. What it finds is known afterwards, and so is what `--baseline` holds.
 """
 
 import argparse
@@ -10,13 +10,17 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
 from clocks import children_seconds, examining
+from runs import ROOT
 
 from nnconform.backends.worker import Worker
 from nnconform.conformance import batch, plan
+from nnconform.conformance.baseline import Baseline
+from nnconform.conformance.baseline_file import load_baseline
 from nnconform.conformance.batch import Batch, run_slice
 from nnconform.conformance.examiner import Examiner
 from nnconform.conformance.finding import Clue
@@ -31,7 +35,7 @@ STAGES = {
     "ONNX Runtime": [(ort_oracle, "run")],
     "asking": [(Worker, "run")],
     "comparing": [(expectation.Expectation, "mismatch")],
-    "recognising": [(batch, "recognise")],
+    "recognising": [(batch, "recognise"), (batch._Slice, "_may_repeat")],
     "sampling": [(batch, "traits_of"), (Worker, "rewrites")],
     "triage": [(batch._Slice, "_follow_up")],
 }
@@ -86,12 +90,13 @@ def run_cases(examiner: Examiner, seed: int, count: int, clues: tuple[Clue, ...]
     return clues
 
 
-def milliseconds_a_case(target: str, warm_up: int, cases: int) -> dict[str, float]:
+def milliseconds_a_case(target: str, baseline: Baseline, warm_up: int, cases: int) -> dict[str, float]:
     stopwatch = Stopwatch()
     with examining(target) as examiner:
-        clues = run_cases(examiner, 1, warm_up, ())
+        examiner.target = baseline.applied_to(examiner.target)
+        clues = run_cases(examiner, 101, warm_up, ())
         with stopwatch.watching():
-            run_cases(examiner, 2, cases, clues)
+            run_cases(examiner, 102, cases, clues)
     return {stage: 1000 * seconds / cases for stage, seconds in stopwatch.seconds.items()}
 
 
@@ -100,9 +105,10 @@ def main() -> None:
     parser.add_argument("--target", action="append", help="default: ort, armnn-ref, armnn-neon and builtin-opencl")
     parser.add_argument("--warm-up", type=int, default=3000)
     parser.add_argument("--cases", type=int, default=2000)
+    parser.add_argument("--baseline", type=Path, default=ROOT / "baselines/armnn-23.08.toml")
     options = parser.parse_args()
     for target in options.target or ["ort", "armnn-ref", "armnn-neon", "builtin-opencl"]:
-        times = milliseconds_a_case(target, options.warm_up, options.cases)
+        times = milliseconds_a_case(target, load_baseline(options.baseline), options.warm_up, options.cases)
         total = sum(times.values())
         print(f"{target}: {total:.2f} ms a case")
         for stage, milliseconds in times.items():

@@ -52,9 +52,8 @@ def main() -> None:
 
     for count in (len(steered[0]) // share for share in (8, 4, 2, 1)):
         figures = f"{found(steered, count):.1f} findings steered, {found(plain, count):.1f} plain"
-        even = next(
-            (n for n in range(count, len(shows), count // 20 + 1) if found(plain, n) >= found(steered, count)), 0
-        )
+        longer = range(count, len(shows), count // 20 + 1)
+        even = next((n for n in longer if found(plain, n) >= found(steered, count)), 0)
         print(f"{count:,} cases: {figures}" + f"; plain needs {even / count:.2f} times the cases" * bool(even))
 
 

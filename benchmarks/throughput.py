@@ -2,17 +2,20 @@
 
 Our rate is that of the command itself with one job. Its children are included, and so is reducing what it finds.
 The floor is the same graphs through both oracles and the target, in one process and with nothing else.
+A shared machine changes its pace, so all take turns, and each figure is the median of the rounds.
 """
 
 import argparse
 import contextlib
 import statistics
 import time
+from functools import partial
 
 from clocks import working_seconds
 from peer import nnsmith
 from runs import fuzz
 
+from nnconform.backends.op_support import ORT
 from nnconform.backends.workers import ort_adapter
 from nnconform.conformance.plan import BATCH_SIZE
 from nnconform.conformance.traits import TRAITS, traits_of
@@ -27,10 +30,19 @@ from nnconform.oracles.expectation import bounds_of
 from nnconform.oracles.panel import ORACLES, oracle_versions
 
 
-def our_rate(*length: object, seed: int) -> float:
+def our_rate(length: tuple[str, object], seed: int) -> float:
     summary = fuzz("--target", "ort", "--nodes", 5, "--jobs", 1, "--seed", seed, *length)
     counts = summary["targets"]["ort"]
     return (counts["passed"] + counts["failed"]) / working_seconds(summary)
+
+
+def their_rate(python: str, seconds: float, isolated: bool, seed: int) -> float:
+    return 1 / statistics.mean(nnsmith(python, seconds, seed, isolated=isolated).seconds)
+
+
+def sample(seed: int, count: int) -> list[Case]:
+    space, batches = space_of(nodes=(5, 5)).within(ORT), range(-(-count // BATCH_SIZE))
+    return [case for index in batches for case in draw_batch(space, seed, index, BATCH_SIZE)][:count]
 
 
 def may_trap(case: Case) -> bool:
@@ -49,15 +61,13 @@ def floor_rate(cases: list[Case]) -> float:
         run = compile_model(to_onnx(case.graph))
         return [run(inputs) for inputs in case.runs]
 
-    cases, seconds = [case for case in cases if not may_trap(case)], 0.0
-    for case in cases:
-        to_onnx(case.graph)
-        start = time.process_time()
-        for run in (*(oracle.run for oracle in ORACLES.values()), on_target):
+    cases = [case for case in cases if not may_trap(case) and to_onnx(case.graph)]
+    start = time.process_time()
+    for run in (*(oracle.run for oracle in ORACLES.values()), on_target):
+        for case in cases:
             with contextlib.suppress(Exception):  # An invalid graph is refused.
                 run(case)
-        seconds += time.process_time() - start
-    return len(cases) / seconds
+    return len(cases) / (time.process_time() - start)
 
 
 def variety(cases: list[Case]) -> str:
@@ -74,23 +84,27 @@ def variety(cases: list[Case]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--time", default="2m", help="of our run")
-    parser.add_argument("--cases", type=int, help="in place of --time")
-    parser.add_argument("--sample", type=int, default=5000, help="cases for the floor and the variety")
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=40, help="of each run in a round")
+    parser.add_argument("--cases", type=int, help="of our run, in place of --seconds")
+    parser.add_argument("--sample", type=int, default=2000, help="cases for the floor and the variety")
     parser.add_argument("--nnsmith", metavar="PYTHON", help="its interpreter; peer.py says how to set it up")
-    parser.add_argument("--nnsmith-seconds", type=float, default=120)
     options = parser.parse_args()
-    length = ("--cases", options.cases) if options.cases else ("--time", options.time)
-    ours = our_rate(*length, seed=options.seed)
-    print(f"nnconform {ours:7.1f} cases per CPU-second", flush=True)
+    length = ("--cases", options.cases) if options.cases else ("--time", f"{options.seconds}s")
+    contenders = {
+        "nnconform": partial(our_rate, length),
+        "the floor": lambda seed: floor_rate(sample(seed, options.sample)),
+    }
     if options.nnsmith:
-        theirs = 1 / statistics.mean(nnsmith(options.nnsmith, options.nnsmith_seconds, options.seed).seconds)
-        print(f"NNSmith   {theirs:7.1f}: nnconform is {ours / theirs:.1f} times as fast", flush=True)
-    space, batches = space_of(nodes=(5, 5)), range(-(-options.sample // BATCH_SIZE))
-    cases = [case for index in batches for case in draw_batch(space, options.seed, index, BATCH_SIZE)][: options.sample]
-    print(f"the floor {floor_rate(cases):7.1f}")
-    print(variety(cases))
+        contenders["NNSmith"] = partial(their_rate, options.nnsmith, options.seconds, False)
+        contenders["NNSmith, isolated"] = partial(their_rate, options.nnsmith, options.seconds / 4, True)
+    rounds = [{name: rate(seed) for name, rate in contenders.items()} for seed in range(1, options.rounds + 1)]
+    for name in contenders:
+        rates, ratios = [each[name] for each in rounds], [each["nnconform"] / each[name] for each in rounds]
+        listed = ", ".join(f"{rate:.1f}" for rate in rates)
+        against = f"; nnconform is {statistics.median(ratios):.2f} times as fast" * (name != "nnconform")
+        print(f"{name:18}{statistics.median(rates):7.1f} cases per CPU-second ({listed}){against}")
+    print(variety(sample(1, options.sample)))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from nnconform.conformance.judge import Verdict
 from nnconform.conformance.messages import signature
 from nnconform.conformance.tally import Tally
 from nnconform.conformance.traits import Part, traits_of
-from nnconform.conformance.triage import as_it_stands, recognise, triage, triage_flaky
+from nnconform.conformance.triage import as_it_stands, described, recognise, reduced, triage_flaky
 from nnconform.graph.model import Case
 from nnconform.graph.validity import defects
 from nnconform.oracles.expectation import expect
@@ -165,11 +165,17 @@ class _Slice:
             confirmed = examiner.examine(case, fresh=True)
         except Interrupted:  # A hang takes that long to repeat. It must not leave the run green.
             return self._record(examiner, as_it_stands(examiner, case, verdict))
-        if confirmed.kind:
-            others = [other for other in self._examiners if other is not examiner]
-            repeated = self._recognise(examiner, case, confirmed)
-            return repeated or self._record(examiner, triage(examiner, case, confirmed, others))
-        return self._flaky(examiner, case, verdict)
+        if not confirmed.kind:
+            return self._flaky(examiner, case, verdict)
+        if repeated := self._recognise(examiner, case, confirmed):
+            return repeated
+        # An old defect often shows first as a later node's complaint, and is known only once that is cut away.
+        small = reduced(examiner, case, confirmed)
+        was_an_echo = small.trial and small.verdict.symptom != confirmed.symptom
+        if was_an_echo and (repeated := self._recognise(examiner, small.case, small.verdict)):
+            return repeated
+        others = [other for other in self._examiners if other is not examiner]
+        return self._record(examiner, described(examiner, small, others))
 
     def _flaky(self, examiner: Examiner, case: Case, verdict: Verdict) -> Clue | None:
         """Any case can be the victim of a flaky defect. One that fails by itself is not excused by a baseline's."""

@@ -14,7 +14,7 @@ from nnconform.conformance.culprit import FLAKY, find_culprit
 from nnconform.conformance.edits.table import neighbours
 from nnconform.conformance.edits.wiring import subgraphs
 from nnconform.conformance.examiner import Examiner
-from nnconform.conformance.explainer import Explanation, explain, unexplained
+from nnconform.conformance.explainer import Explanation, Trial, explain, unexplained
 from nnconform.conformance.finding import Clue, Culprit, Evidence, Finding, systemic_groups
 from nnconform.conformance.judge import Kind, Verdict
 from nnconform.conformance.reducer import reductions
@@ -42,12 +42,14 @@ def recognise(clues: Iterable[Clue], target: str, case: Case, verdict: Verdict) 
 
 
 @dataclass
-class _Progress:
+class Progress:
     """The best so far, which is reported if the run ends in the middle."""
 
     case: Case
     verdict: Verdict
     flaky: bool = False
+    trial: Trial | None = None
+    """How to ask about variants, once the case is reduced and fails reliably."""
     explanation: Explanation | None = None
     culprit: Culprit | None = None
 
@@ -64,11 +66,25 @@ def _cut_short() -> Iterator[None]:
 
 
 def triage(examiner: Examiner, case: Case, confirmed: Verdict, others: Sequence[Examiner] = ()) -> Finding:
+    return described(examiner, reduced(examiner, case, confirmed), others)
+
+
+def reduced(examiner: Examiner, case: Case, confirmed: Verdict) -> Progress:
     """`confirmed` is the failure as a fresh worker gave it."""
-    progress = _Progress(case, confirmed)
-    passes_on: list[str] = []
+    progress = Progress(case, confirmed)
     with _cut_short():
         _investigate(examiner, progress)
+    return progress
+
+
+def described(examiner: Examiner, progress: Progress, others: Sequence[Examiner]) -> Finding:
+    """With what the failure needs, the `others` that it passes on, and its culprit."""
+    if not (progress.trial or progress.explanation):  # Its reduction was cut short.
+        return _finding(examiner, progress, ())
+    passes_on: list[str] = []
+    with _cut_short():
+        if progress.trial:
+            progress.explanation = explain(progress.case, progress.trial)
         for other in others:
             with contextlib.suppress(Unavailable):
                 if other.examine(progress.case).status == "passed":
@@ -79,14 +95,14 @@ def triage(examiner: Examiner, case: Case, confirmed: Verdict, others: Sequence[
 
 
 def as_it_stands(examiner: Examiner, case: Case, verdict: Verdict, flaky: bool = False) -> Finding:
-    return _finding(examiner, _Progress(case, verdict, flaky), ())
+    return _finding(examiner, Progress(case, verdict, flaky), ())
 
 
 def triage_flaky(examiner: Examiner, case: Case) -> Finding | None:
     """For a failure that a fresh worker did not repeat. None if it never comes back."""
     if not (verdict := _fails_sometimes(examiner, case)):
         return None
-    progress = _Progress(case, verdict, flaky=True)
+    progress = Progress(case, verdict, flaky=True)
     with _cut_short():
         _reduce_flaky(examiner, progress)
     return _finding(examiner, progress, ())
@@ -117,7 +133,7 @@ class _Probe:
         return self.fails(case) if self.verdict(case).status in ("passed", "failed") else None
 
 
-def _investigate(examiner: Examiner, progress: _Progress) -> None:
+def _investigate(examiner: Examiner, progress: Progress) -> None:
     original, confirmed = progress.case, progress.verdict
     repeats = 0 if confirmed.kind == "hang" else 2
     again = examiner.examine(original) if repeats else confirmed
@@ -132,7 +148,7 @@ def _investigate(examiner: Examiner, progress: _Progress) -> None:
             return _investigate(examiner, progress)
         verdict = examiner.examine(progress.case, fresh=True)
         if probe.is_alike(verdict) and all(probe.is_alike(examiner.examine(progress.case)) for _ in range(repeats)):
-            progress.verdict, progress.explanation = verdict, explain(progress.case, probe.trial)
+            progress.verdict, progress.trial = verdict, probe.trial
             return None
         progress.case, progress.verdict = original, confirmed
         if not all(probe.is_alike(examiner.examine(original, fresh=True)) for _ in range(2)):
@@ -140,7 +156,7 @@ def _investigate(examiner: Examiner, progress: _Progress) -> None:
     return _reduce_flaky(examiner, progress)
 
 
-def _cause_of_echo(examiner: Examiner, probe: _Probe, progress: _Progress) -> tuple[Case, Verdict] | None:
+def _cause_of_echo(examiner: Examiner, probe: _Probe, progress: Progress) -> tuple[Case, Verdict] | None:
     """A piece of the reduced case that fails in another way. A wrong value explains no other kind of failure."""
     for piece in neighbours(progress.case, subgraphs):
         if probe.verdict(piece).kind not in (None, "wrong-value"):
@@ -155,7 +171,7 @@ def _fails_sometimes(examiner: Examiner, case: Case) -> Verdict | None:
     return next((verdict for verdict in verdicts if verdict.kind), None)
 
 
-def _reduce_flaky(examiner: Examiner, progress: _Progress) -> None:
+def _reduce_flaky(examiner: Examiner, progress: Progress) -> None:
     """Variants of such a case prove nothing by passing, so it is reduced but not explained."""
     progress.flaky = True
     give_up = time.monotonic() + _FLAKY_SECONDS
@@ -171,15 +187,15 @@ def _reduce_flaky(examiner: Examiner, progress: _Progress) -> None:
     progress.explanation = unexplained(progress.case)
 
 
-def _finding(examiner: Examiner, progress: _Progress, passes_on: tuple[str, ...]) -> Finding:
+def _finding(examiner: Examiner, progress: Progress, passes_on: tuple[str, ...]) -> Finding:
     case, verdict, target = progress.case, progress.verdict, examiner.target
     assert verdict.symptom
     kind: Kind = "flaky" if progress.flaky else verdict.symptom[0]
     explanation = progress.explanation or unexplained(case)
     clue = Clue(target.text, kind, verdict.symptom[1], explanation.pattern)
     evidence = _evidence(examiner, case, verdict)
-    reduced = progress.explanation is not None
-    found = Finding(clue, target.name, explanation.subjects, case, verdict.message, evidence, passes_on, reduced)
+    is_whole = progress.explanation is not None
+    found = Finding(clue, target.name, explanation.subjects, case, verdict.message, evidence, passes_on, is_whole)
     return replace(found, culprit=FLAKY if progress.flaky else progress.culprit)
 
 

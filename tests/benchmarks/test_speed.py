@@ -17,8 +17,15 @@ def benchmark(script, *arguments):
 @pytest.mark.parametrize(
     ("command", "shown"),
     [
-        ("throughput.py --cases 50 --sample 50", rf"nnconform{FIGURE} cases.*the floor{FIGURE}.*% are distinct"),
+        (
+            "throughput.py --rounds 1 --cases 50 --sample 50",
+            rf"nnconform{FIGURE} cases.*the floor{FIGURE}.*% are distinct",
+        ),
         ("stages.py --target ort --warm-up 10 --cases 50", rf"TensorFlow +(?!0\.00)\d.*the target{FIGURE}"),
+        (
+            "steering.py --target builtin-neon,fault=reduce-starts-at-zero --pool 160",
+            r"40 cases: (?!0\.0)\d\.\d findings steered",
+        ),
         ("scaling.py --cases 3", rf"30 cases:{FIGURE}.*2 jobs{FIGURE}.*50 nodes:{FIGURE}.*32,000 elements:{FIGURE}"),
     ],
 )

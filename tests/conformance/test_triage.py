@@ -1,10 +1,12 @@
 import random
 import sys
 
+import numpy as np
 import psutil
 import pytest
 from cases import chain, counting, f32, i32, in_numpy, lone, unruly
 
+from nnconform.backends.worker import Worker
 from nnconform.conformance.finding import Clue, group_duplicates
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.pattern import Pattern
@@ -132,6 +134,26 @@ def test_failures_that_need_a_used_worker_do_not_leave_a_run_green(run_on):
 def test_a_wrong_value_upstream_does_not_hide_a_crash(run_on):
     (entry,) = run_on([chain(counting(1), ("Neg",), ("Tanh",))], unruly("wrong_neg_and_a_crash_after_it")).reported()
     assert (entry.finding.clue.kind, len(entry.finding.case.graph.nodes)) == ("crash", 2)
+
+
+def test_a_later_nodes_complaint_is_a_hit_of_the_defect_that_caused_it(run_on):
+    cases = [lone("Tanh", counting(2)), chain(counting(2), ("Tanh",), ("Neg",))]
+    for order in (cases, cases[::-1]):
+        (entry,) = run_on(order, unruly("tanh_loses_its_shape")).reported()
+        assert (entry.finding.clue.kind, entry.hits, entry.duplicates) == ("wrong-shape", 2, ())
+
+
+def test_arm_nn_keeps_its_process_through_invalid_graphs_and_known_crashes(run_on, monkeypatch):
+    ranks_differ = lone("And", np.ones((2, 2), bool), np.ones(2, bool))
+    cases, apart, run = [INNOCENT, lone("Add", counting(3), counting(2)), ranks_differ, ranks_differ], [], Worker.run
+
+    def noting(worker, case, timeout, is_apart, **settings):
+        apart.extend([cases.index(case)] if is_apart else [])
+        return run(worker, case, timeout, is_apart, **settings)
+
+    monkeypatch.setattr(Worker, "run", noting)
+    assert run_on([*cases, INNOCENT], "armnn-ref").counts("armnn-ref")["failed"] == 3
+    assert apart == [1, 2]
 
 
 def test_a_systemic_trait_explains_only_the_nodes_that_have_it():

@@ -106,6 +106,12 @@ def wrong_neg_and_a_crash_after_it(model, inputs):
     return [x + (b"Neg" in model) for x in _right(model, inputs)]
 
 
+def tanh_loses_its_shape(model, inputs):
+    if b"Tanh" in model and b"Neg" in model:
+        raise ValueError("the operand of this node does not have the declared shape")
+    return [x[None] if b"Tanh" in model else x for x in _right(model, inputs)]
+
+
 def leaves_a_daemon(model, inputs):
     if next(_calls) == 1:
         subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"], start_new_session=True)
