@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from nnconform.conformance.batch import Outcome
+from nnconform.conformance.duplicates import group_duplicates
 from nnconform.conformance.examiner import Target, TargetInfo
-from nnconform.conformance.finding import Accepted, Clue, Finding, group_duplicates
+from nnconform.conformance.finding import Accepted, Clue, Finding
 from nnconform.conformance.judge import Status
 from nnconform.conformance.plan import Bookmark, Request
 from nnconform.conformance.tally import Tally

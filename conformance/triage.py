@@ -11,11 +11,12 @@ import numpy as np
 from nnconform.backends.process import Interrupted
 from nnconform.backends.target import Unavailable
 from nnconform.conformance.culprit import FLAKY, find_culprit
+from nnconform.conformance.duplicates import systemic_groups
 from nnconform.conformance.edits.table import neighbours
 from nnconform.conformance.edits.wiring import subgraphs
 from nnconform.conformance.examiner import Examiner
 from nnconform.conformance.explainer import Explanation, Trial, explain, unexplained
-from nnconform.conformance.finding import Clue, Culprit, Evidence, Finding, systemic_groups
+from nnconform.conformance.finding import Clue, Culprit, Evidence, Finding
 from nnconform.conformance.judge import Kind, Verdict
 from nnconform.conformance.reducer import reductions
 from nnconform.conformance.traits import TRAITS, Part

@@ -1,4 +1,4 @@
-"""Motifs: the families of subgraph that optimizers rewrite. `generators/weaving.py` builds them.
+"""Motifs: the families of subgraph that optimizers rewrite. `steps.py` reads them; `weaving.py` builds them.
 
 `x` is the motif's input and `k` a constant one. `Op(a)` lets the op's recipe choose its other operands and its
 attributes; `Op(a, b)` names the operands. `(A | B)` is either op, and a name in capitals is any of a group. An

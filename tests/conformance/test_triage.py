@@ -7,7 +7,8 @@ import pytest
 from cases import chain, counting, f32, i32, in_numpy, lone, unruly
 
 from nnconform.backends.worker import Worker
-from nnconform.conformance.finding import Clue, group_duplicates
+from nnconform.conformance.duplicates import group_duplicates
+from nnconform.conformance.finding import Clue
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.pattern import Pattern
 from nnconform.conformance.triage import recognise

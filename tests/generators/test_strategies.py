@@ -11,9 +11,10 @@ from nnconform.generators.choices import Choices
 from nnconform.generators.draft import Draft
 from nnconform.generators.invalid import DEFECTS
 from nnconform.generators.space import draw_swarm, space_of
+from nnconform.generators.steps import motifs_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.generators.valid import finish
-from nnconform.generators.weaving import Weaver, motifs_of
+from nnconform.generators.weaving import Weaver
 from nnconform.graph.model import DTYPES
 from nnconform.graph.ops import OPS
 from nnconform.graph.validity import defect_name, defects, working_dtype
