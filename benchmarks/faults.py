@@ -11,17 +11,13 @@ from functools import cache
 from nnconform.backends.builtin.neon.device import IS_NATIVE
 from nnconform.backends.registry import TARGETS, parse
 from nnconform.conformance.examiner import Examiner
-from nnconform.conformance.judge import judge
 from nnconform.conformance.plan import Request, fuzzing
 from nnconform.conformance.readiness import prepare
 from nnconform.conformance.triage import triage
 from nnconform.graph.model import Case
-from nnconform.oracles.expectation import expect
-
-expected = cache(expect)  # Every fault sees the same cases.
 
 
-@cache
+@cache  # Every fault sees the same cases, and the oracles run each once.
 def cases_of(backend: str, seed: int, limit: int) -> list[Case]:
     batches = fuzzing(Request("fuzz", seed=seed, cases=limit)).batches([prepare(parse(backend), print)])
     return [case for batch in batches for case in batch()]
@@ -30,10 +26,7 @@ def cases_of(backend: str, seed: int, limit: int) -> list[Case]:
 def detect(examiner: Examiner, cases: list[Case]) -> tuple[int, int] | None:
     """The number of the first case that fails in a fresh worker too, and the nodes that it reduces to."""
     for number, case in enumerate(cases, start=1):
-        expectation = expected(case)
-        if expectation.doubt or not judge(expectation, examiner.worker.run(case, examiner.target.timeout)).kind:
-            continue
-        if (confirmed := examiner.examine(case, fresh=True)).kind:
+        if examiner.examine(case, quick=True).kind and (confirmed := examiner.examine(case, fresh=True)).kind:
             return number, len(triage(examiner, case, confirmed).case.graph.nodes)
     return None
 

@@ -17,6 +17,7 @@ from unittest import mock
 from clocks import children_seconds, examining
 from runs import ROOT
 
+from nnconform import conformance
 from nnconform.backends.worker import Worker
 from nnconform.conformance import batch, plan
 from nnconform.conformance.baseline import Baseline
@@ -26,7 +27,7 @@ from nnconform.conformance.examiner import Examiner
 from nnconform.conformance.finding import Clue
 from nnconform.generators import strategies
 from nnconform.generators.space import space_of
-from nnconform.oracles import expectation, ort_oracle, tensorflow_oracle
+from nnconform.oracles import expectation, ort_oracle, panel, tensorflow_oracle
 
 STAGES = {
     "generating": [(strategies, "draw_batch")],
@@ -34,7 +35,7 @@ STAGES = {
     "TensorFlow": [(tensorflow_oracle, "run")],
     "ONNX Runtime": [(ort_oracle, "run")],
     "asking": [(Worker, "run")],
-    "comparing": [(expectation.Expectation, "mismatch")],
+    "comparing": [(expectation.Expectation, "mismatch"), (panel, "identical"), (conformance.examiner, "identical")],
     "recognising": [(batch, "recognise"), (batch._Slice, "_may_repeat")],
     "sampling": [(batch, "traits_of"), (Worker, "rewrites")],
     "triage": [(batch._Slice, "_follow_up")],
@@ -83,7 +84,7 @@ def run_cases(examiner: Examiner, seed: int, count: int, clues: tuple[Clue, ...]
     space = space_of(nodes=(5, 5)).within(examiner.target.launch.has)
     for index, start in enumerate(range(0, count, plan.BATCH_SIZE)):
         cases = strategies.draw_batch(space, seed, index, min(plan.BATCH_SIZE, count - start))
-        rest: Batch | None = Batch(partial(list, cases), (examiner.target,), adaptive=True)
+        rest: Batch | None = Batch(partial(list, cases), (examiner.target,), adaptive=True, quick=True)
         while rest:
             outcome = run_slice(replace(rest, clues=clues), [examiner], lambda: False)
             rest, clues = outcome.rest, (*clues, *(finding.clue for finding in outcome.findings))

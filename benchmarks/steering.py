@@ -28,7 +28,7 @@ def findings_by_case(target: str, count: int, seed: int) -> dict[Case, set[str]]
         space = space_of().within(examiner.target.launch.has)
         for index, start in enumerate(range(0, count, BATCH_SIZE)):
             for case in draw_batch(space, seed, index, BATCH_SIZE)[: count - start]:
-                batch = Batch(partial(list, [case]), (examiner.target,), clues=tuple(run.findings))
+                batch = Batch(partial(list, [case]), (examiner.target,), clues=tuple(run.findings), quick=True)
                 run.add(outcome := run_slice(batch, [examiner], lambda: False))
                 hits[case] = outcome.hits
     ids = {finding.clue: entry.id for entry in run.reported() for finding in (entry.finding, *entry.duplicates)}

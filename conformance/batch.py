@@ -46,6 +46,8 @@ class Batch:
     start: int = 0
     clues: tuple[Clue, ...] = ()
     adaptive: bool = False
+    quick: bool = False
+    """Its cases are generated, so it does not matter if one in some hundreds passes that could not have failed."""
     slice_seconds: float = 1.5
     """It reports back this often, and is then resumed."""
 
@@ -89,7 +91,7 @@ def run_slice(batch: Batch, examiners: Sequence[Examiner], winding_down: Callabl
 
 class _Slice:
     def __init__(self, batch: Batch, examiners: Sequence[Examiner]) -> None:
-        self._examiners, self._adaptive = examiners, batch.adaptive
+        self._examiners, self._adaptive, self._quick = examiners, batch.adaptive, batch.quick
         self.clues = list(batch.clues)
         self.outcome = Outcome({examiner.target.text: Tally() for examiner in examiners})
 
@@ -120,7 +122,7 @@ class _Slice:
             tally.count(verdict, is_valid)
             if is_valid:
                 tally.cover(case.graph, verdict.status)
-        if not unanimous(case):
+        if not (self._quick and unanimous(case)):
             self.outcome.disputes.update(f"{oracle} {dispute}" for oracle, dispute in expect(case).disputes.items())
         if index % SAMPLE == 0:
             self.outcome.traits.update(traits_of(case))
@@ -142,7 +144,7 @@ class _Slice:
         """Judge a case, and put a failure down to a finding, old or new."""
         worker = examiner.worker
         apart = worker.runs_apart and (bool(defects(case.graph)) or self._may_repeat(examiner, case, _DAMAGING))
-        verdict = examiner.examine(case, first=True, apart=apart)
+        verdict = examiner.examine(case, first=True, apart=apart, quick=self._quick)
         if not verdict.kind:
             return verdict
         if verdict.kind in _OVERRUNNING and worker.forks and not apart:
@@ -178,11 +180,10 @@ class _Slice:
         return self._record(examiner, described(examiner, small, others))
 
     def _flaky(self, examiner: Examiner, case: Case, verdict: Verdict) -> Clue | None:
-        """Any case can be the victim of a flaky defect. One that fails by itself is not excused by a baseline's."""
+        """Any case can be a flaky defect's victim. But a baseline must not excuse one that also fails by itself."""
         flaky = (examiner.target.text, "flaky", signature(verdict.message))
         alike = [clue for clue in self.clues if (clue.target, clue.kind, clue.signature) == flaky]
-        known = standing_of(examiner).clues.values()
-        repeated = next((clue for clue in alike if clue not in known or clue.pattern.matches(Part.whole(case))), None)
+        repeated = next((c for c in alike if not examiner.target.known or c.pattern.matches(Part.whole(case))), None)
         return repeated or self._record(examiner, triage_flaky(examiner, case)) or next(iter(alike), None)
 
     def _record(self, examiner: Examiner, finding: Finding | None) -> Clue | None:

@@ -30,7 +30,7 @@ class _Lane:
             if number >= bookmark.drawn:
                 bookmark.drawn, bookmark.unfinished[number] = number + 1, (0, ())
             if number in bookmark.unfinished:
-                yield number, Batch(cases, self.targets, *bookmark.unfinished[number], plan.adaptive)
+                yield number, Batch(cases, self.targets, *bookmark.unfinished[number], plan.adaptive, plan.quick)
 
     def mark(self, number: int, rest: Batch | None) -> None:
         if rest:

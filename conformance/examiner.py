@@ -71,11 +71,15 @@ class Examiner:
         first: bool = False,
         fresh: bool = False,
         apart: bool = False,
+        quick: bool = False,
         timeout: float | None = None,
         settings: Mapping[str, str] | None = None,
     ) -> Verdict:
-        """`fresh` asks for a worker that no earlier case has touched. `settings` are for a worker that is `tuned`."""
-        agreed, self._is_first = unanimous(case), first
+        """`fresh` asks for a worker that no earlier case has touched. `settings` are for a worker that is `tuned`.
+
+        `quick` passes a `unanimous` result without its bound, and so does not notice if that constrains nothing.
+        """
+        agreed, self._is_first = unanimous(case) if quick else (), first
         if not agreed and (expected := self.expected(case)).doubt:
             return judge(expected, Reply("undecided"))
         if fresh:

@@ -61,6 +61,7 @@ class Plan:
     seconds: float | None = None
     adaptive: bool = False
     """Each batch is told what the others have found."""
+    quick: bool = False
 
 
 def fuzzing(request: Request) -> Plan:
@@ -81,8 +82,8 @@ def fuzzing(request: Request) -> Plan:
             yield partial(draw, spaces[index % len(spaces)], request.seed or 0, index, first, first + length)
 
     if total is None:
-        return Plan(batches, seconds=request.seconds, adaptive=True)
-    return Plan(batches, most_jobs=-(-total // (BATCH_SIZE * shards)))
+        return Plan(batches, seconds=request.seconds, adaptive=True, quick=True)
+    return Plan(batches, most_jobs=-(-total // (BATCH_SIZE * shards)), quick=True)
 
 
 def _small_size(total: int) -> int:
@@ -99,6 +100,6 @@ _TRIED: defaultdict[Space, Counter[Combination]] = defaultdict(Counter)
 """By this job."""
 
 
-@lru_cache(maxsize=1)  # Every slice of a batch must get the same cases.
+@lru_cache(maxsize=1)  # Its later slices must not count it as tried again.
 def _steered(space: Space, seed: int, index: int, start: int, stop: int) -> Sequence[Case]:
     return least_tried(_drawn(space, seed, index, start, stop), _TRIED[space])

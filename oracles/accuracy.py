@@ -134,7 +134,8 @@ _PARTIAL: Mapping[str, Callable[[TensorType], bool]] = {
 
 def may_be_undefined(graph: Graph) -> bool:
     """If not, the graph is safe to run before its bounds are known."""
-    return any(node.op in _PARTIAL and _PARTIAL[node.op](graph.types[node.inputs[0]]) for node in graph.nodes)
+    partial_nodes = (node for node in graph.nodes if node.op in _PARTIAL)
+    return any(graph.dynamic or _PARTIAL[node.op](graph.types[node.inputs[0]]) for node in partial_nodes)
 
 
 def carry_bounds(

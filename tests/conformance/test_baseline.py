@@ -90,9 +90,11 @@ def test_a_defect_may_be_flaky_in_one_run_only_but_a_flaky_entry_excuses_no_othe
     assert ([entry.finding.clue.kind for entry in run.new()], bool(run.reported())) == (new, True)
 
 
-def test_a_flaky_entry_does_not_excuse_another_op_that_is_flaky_by_itself(release):
-    baseline = accepted(release("sometimes", cases=CASES[:2] * 3))
-    run = release("sometimes, and Add too", baseline, CASES[:2] * 3 + CASES[4:5] * 6)
+@pytest.mark.parametrize(("before", "after"), [("sometimes", "sometimes"), ("ranks", "ranks sometimes")])
+def test_a_known_defect_that_is_flaky_does_not_excuse_another_op_that_is_flaky_by_itself(release, before, after):
+    baseline = accepted(release(before, cases=CASES[:2] * 3))
+    cases = CASES[1:2] * 6 + CASES[4:5] * 6
+    run = release(f"{after}, and Add too", baseline, cases)
     assert [(entry.finding.clue.kind, entry.finding.subjects) for entry in run.new()] == [("flaky", ("Add",))]
 
 

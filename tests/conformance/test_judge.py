@@ -21,6 +21,13 @@ INVALID = lone("Add", counting(3), counting(2))
 MISDECLARED = lone("Neg", f32([1, 2]), declared=TensorType("float32", (3,)))
 
 
+def emptied_on_the_second_run():
+    builder = Builder()
+    return builder.case(
+        builder.node("ReduceMax", builder.input(counting(2, 3), counting(0, 3)), axes=(0,), keepdims=True)
+    )
+
+
 def ok(*outputs):
     return Reply("ok", runs=[outputs])
 
@@ -79,7 +86,13 @@ def test_one_oracle_is_enough_and_the_other_is_disputed(monkeypatch):
 
 def test_bits_that_both_oracles_give_pass_without_a_bound(examiner_for, monkeypatch):
     monkeypatch.setattr(expectation, "carry_bounds", None)
-    assert examiner_for("ort").examine(lone("Add", f32([1, 2]), f32([10, 20]))).status == "passed"
+    assert examiner_for("ort").examine(lone("Add", f32([1, 2]), f32([10, 20])), quick=True).status == "passed"
+
+
+def test_a_chosen_case_that_cannot_fail_is_no_test_even_if_all_agree(run_on):
+    overflows = lone("Mul", i32([2**30]), i32([77]))
+    assert unanimous(overflows)
+    assert run_on([overflows], "ort").exit_code() == 3
 
 
 def test_the_shortcut_changes_no_verdict_but_to_pass_what_no_bound_constrains(examiner_for):
@@ -87,7 +100,7 @@ def test_the_shortcut_changes_no_verdict_but_to_pass_what_no_bound_constrains(ex
     for case in draw_batch(space_of(["Max", "Relu", "Exp", "Div", "ReduceMax", "Gather"]), 1, 0, 300):
         expected = expect(case)
         reply = Reply("undecided") if expected.doubt else examiner.worker.run(case, 10)
-        slow, quick = judge(expected, reply), examiner.examine(case)
+        slow, quick = judge(expected, reply), examiner.examine(case, quick=True)
         assert (quick.status, quick.kind) == (slow.status, slow.kind) or expected.constrains_nothing()
         shortcuts, failures = shortcuts + bool(unanimous(case)), failures + bool(quick.kind)
     assert shortcuts > 50
@@ -97,7 +110,7 @@ def test_the_shortcut_changes_no_verdict_but_to_pass_what_no_bound_constrains(ex
 def test_oracles_that_agree_outside_the_bound_fail_no_target(examiner_for, monkeypatch):
     for oracle in (ort_oracle, tensorflow_oracle):
         monkeypatch.setattr(oracle, "run", lambda case: [[f32([0])]])
-    assert examiner_for("ort").examine(lone("Neg", f32([1]))).status == "undecided"
+    assert examiner_for("ort").examine(lone("Neg", f32([1])), quick=True).status == "undecided"
 
 
 @pytest.mark.parametrize(
@@ -113,6 +126,7 @@ def test_identical_results_have_the_same_runs_outputs_shapes_and_types(other):
     [
         *(lone(op, i32(1), i32(0)) for op in ("Div", "FloorDiv", "Mod")),
         *(lone(op, counting(0), axes=(0,), keepdims=False) for op in ("ReduceMax", "ReduceMin")),
+        emptied_on_the_second_run(),
         lone("Gather", counting(2), i32(2), axis=0),
     ],
 )

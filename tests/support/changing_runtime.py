@@ -41,10 +41,6 @@ RELEASES = {
     "sometimes": _sub_where(lambda a, b: next(_calls) % 3 == 0),
     "mostly": _sub_where(lambda a, b: next(_calls) % 12),
     "sometimes, and long": _sub_where(lambda a, b: _is_long(a, b) or next(_calls) % 3 == 0),
-    "sometimes, and Add too": {
-        **_sub_where(lambda a, b: next(_calls) % 3 == 0),
-        "Add": lambda a, b: a + b + (next(_calls) % 3 == 0),
-    },
     "ranks sometimes": _sub_where(lambda a, b: _ranks_differ(a, b) and next(_calls) % 3 == 0),
     "ranks abort": _sub_where(lambda a, b: _ranks_differ(a, b) and os.abort()),
     "refuses ranks": _sub_refusing(_ranks_differ, "the operands of this layer must have one rank"),
@@ -53,6 +49,8 @@ RELEASES = {
         lambda a, b: _ranks_differ(a, b) or _is_long(a, b), "cannot build the model"
     ),
 }
+for name in ("sometimes", "ranks sometimes"):
+    RELEASES[f"{name}, and Add too"] = {**RELEASES[name], "Add": lambda a, b: a + b + (next(_calls) % 3 == 0)}
 
 
 def run(model, inputs):
