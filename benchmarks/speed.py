@@ -21,7 +21,6 @@ PARTS = {
     ],
     "converter": ["known_defects.py --target tflite-converter --defect converter --seeds 1 --cpu-seconds 1800"],
     "peer": ["peer.py {current}", "peer.py {old}"],
-    "steering": ["steering.py"],
 }
 
 

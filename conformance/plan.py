@@ -1,16 +1,14 @@
 """Which cases a run is to judge, and how far it has come."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import partial
 from itertools import count, islice
 from typing import Literal
 
 from nnconform.conformance.batch import Cases
 from nnconform.conformance.examiner import Target
 from nnconform.conformance.finding import Clue
-from nnconform.conformance.steering import Combination, least_tried
 from nnconform.generators.space import Space, space_of
 from nnconform.graph.errors import InputError
 from nnconform.graph.model import Case
@@ -66,7 +64,7 @@ class Plan:
 
 def fuzzing(request: Request) -> Plan:
     """A shorter run's cases are the start of a longer one's. The targets take turns to have `BATCH_SIZE` cases
-    made of what they support. In a timed run, slow targets get only the least tried of those.
+    made of what they support.
     """
     space, total, (shard, shards) = space_of(request.ops, request.dtypes, request.nodes), request.cases, request.shard
     size = BATCH_SIZE if total is None or total >= 4 * BATCH_SIZE else _small_size(total)
@@ -75,11 +73,10 @@ def fuzzing(request: Request) -> Plan:
 
     def batches(targets: Sequence[Target]) -> Iterator[Cases]:
         spaces = [space.within(target.launch.has) for target in targets]
-        draw = _steered if total is None and all(target.slow for target in targets) else _drawn
         for start in islice(count(0, size) if total is None else range(0, total, size), shard - 1, None, shards):
             index, first = divmod(start, BATCH_SIZE)
             length = size if total is None else min(size, total - start)
-            yield partial(draw, spaces[index % len(spaces)], request.seed or 0, index, first, first + length)
+            yield partial(_drawn, spaces[index % len(spaces)], request.seed or 0, index, slice(first, first + length))
 
     if total is None:
         return Plan(batches, seconds=request.seconds, adaptive=True, quick=True)
@@ -90,16 +87,7 @@ def _small_size(total: int) -> int:
     return BATCH_SIZE // 2 if total >= 2 * BATCH_SIZE else _SMALL_BATCH_SIZE
 
 
-def _drawn(space: Space, seed: int, index: int, start: int, stop: int) -> Sequence[Case]:
+def _drawn(space: Space, seed: int, index: int, part: slice) -> Sequence[Case]:
     from nnconform.generators.strategies import draw_batch  # Only a job needs Hypothesis.
 
-    return draw_batch(space, seed, index, BATCH_SIZE)[start:stop]
-
-
-_TRIED: defaultdict[Space, Counter[Combination]] = defaultdict(Counter)
-"""By this job."""
-
-
-@lru_cache(maxsize=1)  # Its later slices must not count it as tried again.
-def _steered(space: Space, seed: int, index: int, start: int, stop: int) -> Sequence[Case]:
-    return least_tried(_drawn(space, seed, index, start, stop), _TRIED[space])
+    return draw_batch(space, seed, index, BATCH_SIZE)[part]

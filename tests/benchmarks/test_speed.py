@@ -22,10 +22,6 @@ def benchmark(script, *arguments):
             rf"nnconform{FIGURE} cases.*the floor{FIGURE}.*% are distinct",
         ),
         ("stages.py --target ort --warm-up 10 --cases 50", rf"TensorFlow +(?!0\.00)\d.*the target{FIGURE}"),
-        (
-            "steering.py --target builtin-neon,fault=reduce-starts-at-zero --pool 160",
-            r"40 cases: (?!0\.0)\d\.\d findings steered",
-        ),
         ("scaling.py --cases 3", rf"30 cases:{FIGURE}.*2 jobs{FIGURE}.*50 nodes:{FIGURE}.*32,000 elements:{FIGURE}"),
     ],
 )
