@@ -75,7 +75,7 @@ class Worker:
         self.close()
         raise Unavailable(why)
 
-    def run(self, case: Case, timeout: float, apart: bool = False, /, **settings: str) -> Reply:
+    def run(self, case: Case, timeout: float, apart: bool = False, **settings: str) -> Reply:
         """`apart` keeps whatever the case does to the process from later cases. It needs a worker that `runs_apart`."""
         try:
             model = tuned(self.launch.encode(case.graph), settings)

@@ -86,8 +86,8 @@ def test_a_case_that_is_run_apart_replaces_nothing(marked, mark):
         crash = worker.run(ABORTS, 60)
         before = parent_and_child(mark)
         assert worker.runs_apart
-        assert worker.run(ABORTS, 60, True) == crash
-        assert worker.run(FINE, 60, True).runs[0][0].tolist() == [2, 2]
+        assert worker.run(ABORTS, 60, apart=True) == crash
+        assert worker.run(FINE, 60, apart=True).runs[0][0].tolist() == [2, 2]
         assert parent_and_child(mark) == before
     assert not running(mark)
 
