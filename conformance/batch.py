@@ -7,7 +7,7 @@ any order.
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from nnconform.backends.process import Interrupted
@@ -17,6 +17,7 @@ from nnconform.conformance.examiner import Examiner, Target
 from nnconform.conformance.finding import UNRULY, Accepted, Clue, Finding
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.messages import signature
+from nnconform.conformance.pattern import Patterns
 from nnconform.conformance.tally import Tally
 from nnconform.conformance.traits import Part, traits_of
 from nnconform.conformance.triage import as_it_stands, described, recognise, reduced, triage_flaky
@@ -33,7 +34,7 @@ COSTLY_REPEAT_SHARE = 16
 """An adaptive batch runs one in so many of the cases that are known to hang or to cost a restart."""
 _OVERRUNNING = {"accepted-invalid", "wrong-shape"}
 """After these, the target may have written past the end of a tensor."""
-_DAMAGING = UNRULY | _OVERRUNNING
+_DAMAGING, _HANGING = frozenset(UNRULY | _OVERRUNNING), frozenset({"hang"})
 
 Cases = Callable[[], Sequence[Case]]
 """A batch's cases, made in the job that runs them. It must pickle."""
@@ -93,6 +94,7 @@ class _Slice:
     def __init__(self, batch: Batch, examiners: Sequence[Examiner]) -> None:
         self._examiners, self._adaptive, self._quick = examiners, batch.adaptive, batch.quick
         self.clues = list(batch.clues)
+        self._patterns: dict[object, Patterns] = {}
         self.outcome = Outcome({examiner.target.text: Tally() for examiner in examiners})
 
     def replay_baseline(self) -> None:
@@ -134,11 +136,13 @@ class _Slice:
         return [(examiner, tally) for examiner, tally in pairs if not tally.error]
 
     def _is_costly(self, examiner: Examiner, case: Case) -> bool:
-        return self._may_repeat(examiner, case, ("hang",) if examiner.worker.forks else ("hang", "crash"))
+        return self._may_repeat(examiner, case, _HANGING if examiner.worker.forks else _HANGING | {"crash"})
 
-    def _may_repeat(self, examiner: Examiner, case: Case, kinds: Collection[str]) -> bool:
-        whole, clues = Part.whole(case), (*self.clues, *standing_of(examiner).clues)
-        return any(c.kind in kinds and c.target == examiner.target.text and c.pattern.matches(whole) for c in clues)
+    def _may_repeat(self, examiner: Examiner, case: Case, kinds: frozenset[str]) -> bool:
+        if (key := (examiner, kinds, len(self.clues))) not in self._patterns:
+            clues = (clue for clue in (*self.clues, *standing_of(examiner).clues) if clue.kind in kinds)
+            self._patterns[key] = Patterns(clue.pattern for clue in clues if clue.target == examiner.target.text)
+        return self._patterns[key].any_matches(Part.whole(case))
 
     def _settle(self, examiner: Examiner, case: Case) -> Verdict:
         """Judge a case, and put a failure down to a finding, old or new."""

@@ -80,14 +80,15 @@ class Examiner:
         `quick` passes a `unanimous` result without its bound, and so does not notice if that constrains nothing.
         """
         agreed, self._is_first = unanimous(case) if quick else (), first
-        if not agreed and (expected := self.expected(case)).doubt:
+        expected = None if agreed else self.expected(case)
+        if expected and expected.doubt:
             return judge(expected, Reply("undecided"))
         if fresh:
             self.worker.refresh()
         reply = self.worker.run(case, timeout or self.target.timeout, apart, **settings or {})
         if agreed and reply.status == "unsupported":
             return Verdict("unsupported", message=reply.message)
-        return PASSED if agreed and identical(reply.runs, agreed) else judge(self.expected(case), reply)
+        return PASSED if agreed and identical(reply.runs, agreed) else judge(expected or self.expected(case), reply)
 
     def variant(self, name: str, changes: Mapping[str, str]) -> "Examiner":
         """Another target, with each of this one's options that it has too. An empty change drops an option."""

@@ -1,6 +1,6 @@
 """What a graph must contain to show a defect. With the kind, this is a finding's identity."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from nnconform.conformance.traits import TRAITS, Part
@@ -49,6 +49,20 @@ class Pattern:
     def outline(self) -> tuple[str, ...]:
         """For each node its op, or the family where there are several. Steadier than the exact list."""
         return tuple(ops[0] if len(ops) == 1 else OPS[ops[0]].family for ops in self.ops)
+
+
+class Patterns:
+    """Filed by their first op, as every case is held against them all."""
+
+    def __init__(self, patterns: Iterable[Pattern]) -> None:
+        self._by_op: dict[str, list[Pattern]] = {}
+        for pattern in set(patterns):
+            for op in pattern.ops[0]:
+                self._by_op.setdefault(op, []).append(pattern)
+
+    def any_matches(self, part: Part) -> bool:
+        ops = {node.op for node in part.nodes}
+        return any(pattern.matches(part) for op in ops for pattern in self._by_op.get(op, ()))
 
 
 def links_of(graph: Graph) -> tuple[tuple[int, int], ...]:
