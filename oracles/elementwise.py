@@ -134,7 +134,8 @@ def hard_swish(x: Bound) -> Bound:
     # ONNX defines the sixth as a float32, whatever the type.
     sixth = closed(x.format, np.asarray(1 / 6), np.asarray(max(x.format.unit, 2.0**-24) / 3))
     gate = clip(add(multiply(x, sixth), exactly(x.format, 0.5)), 0, 1)
-    return opened(multiply(x, multiply(multiply(gate, exactly(x.format, 6)), sixth)), ~np.isfinite(x.value))
+    # As x * relu6(x + 3) / 6, which overflows sooner than any other order.
+    return opened(multiply(multiply(x, multiply(gate, exactly(x.format, 6))), sixth), ~np.isfinite(x.value))
 
 
 def gelu(x: Bound) -> Bound:

@@ -158,6 +158,11 @@ def test_a_division_that_traps_is_never_run(a, b):
         bound_of(lone("Div", i32(a), i32(b)))
 
 
+def test_hard_swish_may_overflow_before_it_divides_by_six():
+    assert accepts(lone("HardSwish", f32(3e38)), np.inf)
+    assert not accepts(lone("HardSwish", f32(3e37)), np.inf)
+
+
 def test_slack_widens_its_own_op_and_what_follows():
     case = chain(f32(1), ("Tanh",), ("Mul", f32(10)))
     assert bound_of(case, [Slack("Tanh", "", absolute=0.01)]).radius == pytest.approx(0.1, rel=0.01)
