@@ -27,13 +27,12 @@ from nnconform.conformance.examiner import Examiner
 from nnconform.conformance.finding import Clue
 from nnconform.generators import strategies
 from nnconform.generators.space import space_of
-from nnconform.oracles import expectation, ort_oracle, panel, tensorflow_oracle
+from nnconform.oracles import expectation, panel
 
 STAGES = {
     "generating": [(strategies, "draw_batch")],
     "bounds": [(expectation, "carry_bounds")],
-    "TensorFlow": [(tensorflow_oracle, "run")],
-    "ONNX Runtime": [(ort_oracle, "run")],
+    "the oracles": [(panel, "_ask")],
     "asking": [(Worker, "run")],
     "comparing": [(expectation.Expectation, "mismatch"), (panel, "identical"), (conformance.examiner, "identical")],
     "recognising": [(batch, "recognise"), (batch._Slice, "_may_repeat")],
@@ -41,8 +40,8 @@ STAGES = {
     "triage": [(batch._Slice, "_follow_up")],
 }
 """What is timed for each. A stage inside another belongs to the outer one."""
-WITH_THE_TARGET = ("sampling", "triage")
-"""These keep the time that they make the target spend. All its other time is on new cases."""
+WITH_CHILDREN = ("the oracles", "sampling", "triage")
+"""These keep the time that they make other processes spend. All the target's other time is on new cases."""
 
 
 class Stopwatch:
@@ -67,7 +66,7 @@ class Stopwatch:
             if self._running:
                 return function(*arguments, **options)
             self._running, entered = True, time.process_time()
-            children = children_seconds if stage in WITH_THE_TARGET else float
+            children = children_seconds if stage in WITH_CHILDREN else float
             theirs, ours = children(), time.process_time()
             try:
                 return function(*arguments, **options)

@@ -27,7 +27,7 @@ from nnconform.graph.ops import OPS
 from nnconform.graph.validity import defects, working_dtype
 from nnconform.oracles.elementwise import Undefined
 from nnconform.oracles.expectation import bounds_of
-from nnconform.oracles.panel import ORACLES, oracle_versions
+from nnconform.oracles.service import ORACLES
 
 
 def our_rate(length: tuple[str, object], seed: int) -> float:
@@ -54,11 +54,12 @@ def may_trap(case: Case) -> bool:
 
 
 def floor_rate(cases: list[Case]) -> float:
-    oracle_versions()
+    for oracle in ORACLES.values():
+        oracle.version()  # This loads it.
     _, compile_model = ort_adapter.start({})
 
-    def on_target(case: Case) -> object:
-        run = compile_model(to_onnx(case.graph))
+    def on_target(case: Case, model: bytes) -> object:
+        run = compile_model(model)
         return [run(inputs) for inputs in case.runs]
 
     cases = [case for case in cases if not may_trap(case) and to_onnx(case.graph)]
@@ -66,7 +67,7 @@ def floor_rate(cases: list[Case]) -> float:
     for run in (*(oracle.run for oracle in ORACLES.values()), on_target):
         for case in cases:
             with contextlib.suppress(Exception):  # An invalid graph is refused.
-                run(case)
+                run(case, to_onnx(case.graph))
     return len(cases) / (time.process_time() - start)
 
 

@@ -33,6 +33,7 @@ class Standing:
     clues: dict[Clue, Clue] = field(default_factory=dict)
     """From each clue of a failing entry to that of its finding."""
     fixed: list[Entry] = field(default_factory=list)
+    declined: list[Entry] = field(default_factory=list)
     changed: list[Entry] = field(default_factory=list)
     """They fail, but in another way."""
 
@@ -53,8 +54,10 @@ def standing_of(examiner: Examiner) -> Standing:
                     standing.clues.setdefault(replace(clue, target=today.target, signature=signature), today)
         elif verdict.kind:
             standing.changed.append(entry)
-        elif verdict.status != "undecided":
+        elif verdict.status == "passed":
             standing.fixed.append(entry)
+        elif verdict.status == "unsupported":
+            standing.declined.append(entry)
     return standing
 
 

@@ -14,11 +14,11 @@ from nnconform.backends.process import Interrupted
 from nnconform.backends.target import Unavailable
 from nnconform.conformance.baseline import accepted_as, standing_of
 from nnconform.conformance.examiner import Examiner, Target
-from nnconform.conformance.finding import UNRULY, Accepted, Clue, Finding
+from nnconform.conformance.finding import UNRULY, Accepted, Clue, Entry, Finding
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.messages import signature
 from nnconform.conformance.pattern import Patterns
-from nnconform.conformance.tally import Tally
+from nnconform.conformance.tally import Remark, Tally, mark_of
 from nnconform.conformance.traits import Part, traits_of
 from nnconform.conformance.triage import as_it_stands, described, recognise, reduced, triage_flaky
 from nnconform.graph.model import Case
@@ -57,11 +57,12 @@ class Batch:
 class Outcome:
     tallies: dict[str, Tally]
     findings: list[Finding] = field(default_factory=list)
-    suspects: list[Finding] = field(default_factory=list)
-    """Failures that a fresh worker never repeated."""
     hits: Counter[Clue] = field(default_factory=Counter)
+    victims: dict[Clue, list[str]] = field(default_factory=dict)
+    oracle_failures: dict[str, Case] = field(default_factory=dict)
+    remarks: list[Remark] = field(default_factory=list)
     cleared: list[tuple[str, Accepted]] = field(default_factory=list)
-    """Entries of the baseline whose case no longer fails, each with its target."""
+    """Entries of the baseline whose case passes, each with its target."""
     disputes: Counter[str] = field(default_factory=Counter)
     traits: Counter[str] = field(default_factory=Counter)
     sampled: int = 0
@@ -105,6 +106,11 @@ class _Slice:
                     examiner.has_told_standing = True
                     self.outcome.findings += standing.failing.values()
                     self.outcome.cleared += [(examiner.target.text, entry.accepted) for entry in standing.fixed]
+                    self.outcome.remarks += [_declined(examiner.target.text, entry) for entry in standing.declined]
+                    tally.remember("passed", "".join(mark_of(entry.case) for entry in standing.fixed))
+                    tally.remember("unsupported", "".join(mark_of(entry.case) for entry in standing.declined))
+                    for finding in standing.failing.values():
+                        self.outcome.victims.setdefault(finding.clue, []).append(mark_of(finding.case))
                     for entry in standing.changed:
                         self._follow_up(examiner, entry.case, examiner.examine(entry.case))
 
@@ -124,12 +130,21 @@ class _Slice:
             tally.count(verdict, is_valid)
             if is_valid:
                 tally.cover(case.graph, verdict.status)
+            if is_valid or verdict.status == "passed":  # To decline an invalid graph is no loss of support.
+                tally.remember(verdict.status, mark_of(case))
         if not (self._quick and unanimous(case)):
-            self.outcome.disputes.update(f"{oracle} {dispute}" for oracle, dispute in expect(case).disputes.items())
+            self._note_oracles(case)
         if index % SAMPLE == 0:
             self.outcome.traits.update(traits_of(case))
             self.outcome.sampled += 1
         return bool(verdicts)
+
+    def _note_oracles(self, case: Case) -> None:
+        expected = expect(case)
+        self.outcome.disputes.update(f"{oracle} {dispute}" for oracle, dispute in expected.disputes.items())
+        if expected.broke_an_oracle:
+            self.outcome.oracle_failures[mark_of(case)] = case
+            self.outcome.remarks.append(Remark("", "the cases on which an oracle broke are in oracle-failures/"))
 
     def _available(self) -> list[tuple[Examiner, Tally]]:
         pairs = ((examiner, self.outcome.tallies[examiner.target.text]) for examiner in self._examiners)
@@ -156,8 +171,8 @@ class _Slice:
                 worker.refresh()
         if clue := self._recognise(examiner, case, verdict) or self._follow_up(examiner, case, verdict):
             self.outcome.hits[clue] += 1
+            self.outcome.victims.setdefault(clue, []).append(mark_of(case))
             return verdict
-        self.outcome.suspects.append(_held_to_baseline(examiner, as_it_stands(examiner, case, verdict, flaky=True)))
         return Verdict("undecided", message=f"failed once ({verdict.kind}), but never in a fresh worker")
 
     def _recognise(self, examiner: Examiner, case: Case, verdict: Verdict) -> Clue | None:
@@ -196,6 +211,14 @@ class _Slice:
         self.outcome.findings.append(_held_to_baseline(examiner, finding))
         self.clues.append(finding.clue)
         return finding.clue
+
+
+def _declined(target: str, entry: Entry) -> Remark:
+    name = f"{entry.accepted.title} ({entry.accepted.id})"
+    if defects(entry.case.graph):
+        return Remark(target, f"the invalid graph of the baseline's entry {name} is now unsupported")
+    advice = "if that is intended, remove the entry"
+    return Remark(target, f"support has shrunk: the baseline's entry {name} is now unsupported; {advice}", fails=True)
 
 
 def _held_to_baseline(examiner: Examiner, finding: Finding) -> Finding:

@@ -94,11 +94,14 @@ class Campaign:
         self._working_on.pop(job, None)
         job.close()
 
-    def _receive(self, job: Job, message: Outcome | dict[str, str]) -> None:
+    def _receive(self, job: Job, message: Outcome | dict[str, str] | str) -> None:
         run, lane, batch = self._run, self._lanes[job], None
         if isinstance(message, Outcome):
             run.add(message)
             lane.mark(self._working_on[job], batch := message.rest)
+        elif isinstance(message, str):
+            run.errors += [message] * (message not in run.errors)
+            self._stop()
         else:
             run.oracles = message
             self._started = self._started or time.monotonic() - run.seconds
@@ -123,12 +126,16 @@ class Campaign:
         if self._started:
             self._run.seconds = time.monotonic() - self._started
         overtime = self._run.seconds - self._plan.seconds if self._plan.seconds else -1
-        if not self._stopped_at and (self._run.interrupted or overtime > GRACE_SECONDS + longest_case):
-            self._ending, self._stopped_at = True, time.monotonic()
-            self._signal(STOP)
+        if self._run.interrupted or overtime > GRACE_SECONDS + longest_case:
+            self._stop()
         elif not self._ending and overtime >= 0:
             self._ending = True
             self._signal(WIND_DOWN)
+
+    def _stop(self) -> None:
+        if not self._stopped_at:
+            self._ending, self._stopped_at = True, time.monotonic()
+            self._signal(STOP)
 
     def _signal(self, number: int) -> None:
         for job in self._jobs:

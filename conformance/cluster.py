@@ -5,8 +5,8 @@ back is counted.
 """
 
 import contextlib
-import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from multiprocessing import Pipe
@@ -25,6 +25,8 @@ from nnconform.graph.errors import InputError
 
 CONNECT_SECONDS = 10
 FIRST_WORKER_SECONDS = 60
+NO_WORKER_SECONDS = 10
+"""Long enough for Dask to restart the only worker."""
 SLICE_SECONDS = 5.0
 """Longer than on one machine, as the next slice may go to a worker that has to draw the batch again."""
 _RETRIES = 2
@@ -66,21 +68,26 @@ class _RemoteJob:
 
 
 def _relay(client: Any, connection: Connection) -> None:
-    def ask(function: Callable[..., Any], *arguments: object) -> Any:
-        return client.submit(function, *arguments, pure=False, retries=_RETRIES).result()
+    with connection, contextlib.suppress(EOFError, OSError):  # The campaign has closed its end.
+        connection.send(_ask(client, _oracles_here))
+        while True:
+            batch = connection.recv()
+            specs = [registry.parse(target.text) for target in batch.targets]
+            connection.send(_ask(client, _run_here, client.id, batch, specs))
 
-    with connection:
-        try:
-            connection.send(ask(_oracles_here))
-            while True:
-                batch = connection.recv()
-                specs = [registry.parse(target.text) for target in batch.targets]
-                connection.send(ask(_run_here, client.id, batch, specs))
-        except (EOFError, BrokenPipeError):
-            pass  # The campaign has closed its end.
-        except Exception as error:
-            if client.status == "running":
-                print(f"nnconform: a task failed on the cluster: {error!r}", file=sys.stderr)
+
+def _ask(client: Any, function: Callable[..., Any], *arguments: object) -> Any:
+    """The task's result, or why there is none. Left alone, Dask would wait for ever for a new worker."""
+    try:
+        task, last_worker_at = client.submit(function, *arguments, pure=False, retries=_RETRIES), time.monotonic()
+        while time.monotonic() < last_worker_at + NO_WORKER_SECONDS:
+            with contextlib.suppress(TimeoutError):
+                return task.result(timeout=1)
+            if client.nthreads():
+                last_worker_at = time.monotonic()
+    except Exception as error:
+        return f"a task failed on the cluster: {error!r}"
+    return f"the cluster has had no worker for {NO_WORKER_SECONDS} s"
 
 
 class _Post(threading.local):
@@ -103,7 +110,7 @@ def _oracles_here() -> dict[str, str]:
     return _post.oracles
 
 
-def _run_here(client: str, batch: Batch, specs: Sequence[Spec]) -> Outcome:
+def _run_here(client: str, batch: Batch, specs: Sequence[Spec]) -> Outcome | str:
     if _post.client not in ("", client):  # Another run may have another baseline, or another build of a target.
         _leave()
     _post.client, errors = client, {}
@@ -118,7 +125,7 @@ def _run_here(client: str, batch: Batch, specs: Sequence[Spec]) -> Outcome:
     assert _post.job
     try:
         _post.job.send(replace(batch, targets=tuple(_post.targets[target.text] for target in batch.targets)))
-        outcome: Outcome = _post.job.connection.recv()
+        outcome: Outcome | str = _post.job.connection.recv()
     except (EOFError, OSError):
         _leave()
         raise RuntimeError("a job died") from None

@@ -3,16 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from nnconform.conformance.judge import Status
 from nnconform.conformance.matching import covers
 from nnconform.conformance.run import Reported, Run
+from nnconform.conformance.tally import Remark, Tally
 from nnconform.graph.errors import InputError
+from nnconform.graph.prose import plural
 
 
 @dataclass(frozen=True)
 class Difference:
     new: list[Reported]
     fixed: list[Reported]
+    """A case that showed it in the old run passes in the new one."""
     unchanged: list[Reported]
+    unsupported: list[Reported]
+    not_retested: list[Reported]
+    losses: list[Remark]
+    """For each target whose support has shrunk."""
     unpaired: list[str]
     """Targets of one run only."""
     same_cases: bool
@@ -22,17 +30,34 @@ def compare(old: Run, new: Run) -> Difference:
     pairs = list(_pairs(old, new))
     if not pairs:
         raise InputError("the two runs have no target in common")
-    appeared, gone, unchanged = [], [], []
+    appeared, unchanged, losses = [], [], []
+    gone: dict[Status | None, list[Reported]] = {"passed": [], "unsupported": [], None: []}
     for old_text, new_text in pairs:
         before, after = _on(old, old_text), _on(new, new_text)
         unchanged += [entry for entry in after if any(_are_one(entry, other) for other in before)]
         appeared += [entry for entry in after if entry not in unchanged]
-        gone += [entry for entry in before if not any(_are_one(entry, other) for other in after)]
+        ended = {status: new.tallies[new_text].ended(status) for status in gone if status}
+        for entry in (entry for entry in before if not any(_are_one(entry, other) for other in after)):
+            marks = [mark for member in (entry.finding, *entry.duplicates) for mark in old.victims.get(member.clue, ())]
+            gone[next((status for status in ended if not ended[status].isdisjoint(marks)), None)].append(entry)
+        if lost := _lost(old.tallies[old_text], new.tallies[new_text]):
+            losses.append(Remark(new_text, f"support has shrunk by {plural(lost, 'case')}", fails=True))
     unpaired = [
         text for side, run in enumerate((old, new)) for text in run.targets if text not in [p[side] for p in pairs]
     ]
     first, second = ({replace(r.whole(), targets=()) for r in run.requests} for run in (old, new))
-    return Difference(appeared, gone, unchanged, unpaired, first == second and not any(r.seconds for r in first))
+    same_cases = first == second and not any(request.seconds for request in first)
+    return Difference(
+        appeared, gone["passed"], unchanged, gone["unsupported"], gone[None], losses, unpaired, same_cases
+    )
+
+
+def _lost(old: Tally, new: Tally) -> int:
+    """How many cases the old run judged and the new one declined. The suite knows its cases by their numbers."""
+    if old.tests and new.tests:
+        judged = (test for test, status in old.tests.items() if status in ("passed", "failed"))
+        return sum(new.tests.get(test) == "unsupported" for test in judged)
+    return len((old.ended("passed") | old.ended("failed")) & new.ended("unsupported"))
 
 
 def _pairs(old: Run, new: Run) -> Iterator[tuple[str, str]]:

@@ -7,11 +7,13 @@ from nnconform.backends.registry import TARGETS
 from nnconform.backends.target import Launch, Reply
 from nnconform.backends.worker import Worker
 from nnconform.conformance.finding import Entry
-from nnconform.conformance.judge import PASSED, Verdict, judge
+from nnconform.conformance.judge import Verdict, judge
 from nnconform.graph.model import Case
 from nnconform.graph.slack import Slack
 from nnconform.oracles.expectation import Expectation, expect
 from nnconform.oracles.panel import identical, unanimous
+
+_KIN = {"ort": "ONNX Runtime"}
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Examiner:
     ) -> Verdict:
         """`fresh` asks for a worker that no earlier case has touched. `settings` are for a worker that is `tuned`.
 
-        `quick` passes a `unanimous` result without its bound, and so does not notice if that constrains nothing.
+        `quick` passes a `unanimous` result without working out its bound.
         """
         agreed, self._is_first = unanimous(case) if quick else (), first
         expected = None if agreed else self.expected(case)
@@ -88,7 +90,9 @@ class Examiner:
         reply = self.worker.run(case, timeout or self.target.timeout, apart, **settings or {})
         if agreed and reply.status == "unsupported":
             return Verdict("unsupported", message=reply.message)
-        return PASSED if agreed and identical(reply.runs, agreed) else judge(expected or self.expected(case), reply)
+        if agreed and identical(reply.runs, agreed):
+            return Verdict("passed", message=reply.message)
+        return judge(expected or self.expected(case), reply, _KIN.get(self.target.name, ""))
 
     def variant(self, name: str, changes: Mapping[str, str]) -> "Examiner":
         """Another target, with each of this one's options that it has too. An empty change drops an option."""

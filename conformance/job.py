@@ -1,4 +1,4 @@
-"""A job: a process that holds the oracles and one worker per target, and runs the batches that it is sent."""
+"""A job: a process that keeps the oracles' process and one worker per target, and runs the batches that it is sent."""
 
 import contextlib
 import ctypes
@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import time
+import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Protocol
@@ -17,7 +18,7 @@ from typing import Protocol
 from nnconform.backends.cache import cache_root
 from nnconform.conformance.batch import Batch, run_slice
 from nnconform.conformance.examiner import Examiner
-from nnconform.oracles.panel import oracle_versions
+from nnconform.oracles.panel import SERVICE, oracle_versions
 
 WIND_DOWN = signal.SIGUSR1
 """Start no new case, but finish the one in hand, and give its reduction `GRACE_SECONDS`."""
@@ -30,7 +31,10 @@ _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 class Job(Protocol):
-    """The parent's end. The job first sends the oracles' versions, and then an `Outcome` for each `Batch`."""
+    """The parent's end. The job first sends the oracles' versions, and then an `Outcome` for each `Batch`.
+
+    If the run cannot go on, the job sends a string that says why.
+    """
 
     connection: Connection
 
@@ -80,7 +84,6 @@ def _serve(connection: Connection) -> None:
     with contextlib.suppress(AttributeError):  # Linux only: end with the parent, and reap a worker's orphans.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, STOP)
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
-    versions = oracle_versions()
     gc.freeze()  # Or every full collection would walk all that was imported.
     gc.set_threshold(20_000)
     received: dict[int, float] = {}
@@ -92,7 +95,7 @@ def _serve(connection: Connection) -> None:
 
     examiners: dict[str, Examiner] = {}
     try:
-        connection.send(versions)
+        connection.send(oracle_versions())
         while True:
             batch: Batch = connection.recv()
             new = (target for target in batch.targets if target.text not in examiners)
@@ -101,9 +104,13 @@ def _serve(connection: Connection) -> None:
             connection.send(run_slice(batch, chosen, lambda: bool(received)))
     except (EOFError, ConnectionError):
         pass  # The parent has closed its end.
+    except Exception as error:
+        traceback.print_exc()
+        connection.send(f"nnconform itself failed: {error!r}")
     finally:
         for examiner in examiners.values():
             examiner.close()
+        SERVICE.close()
         _end_orphans()
 
 

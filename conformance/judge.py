@@ -7,7 +7,7 @@ from typing import Literal
 from nnconform.backends.target import Reply
 from nnconform.conformance.messages import signature
 from nnconform.oracles.expectation import Expectation, Mismatch
-from nnconform.oracles.panel import Runs
+from nnconform.oracles.service import Runs
 
 Status = Literal["passed", "failed", "unsupported", "undecided", "skipped"]
 Kind = Literal[
@@ -29,7 +29,7 @@ class Verdict:
     status: Status
     kind: Kind | None = None
     message: str = ""
-    """The target's own words, or why the case was not judged."""
+    """The target's own words, why the case was not judged, or what else ran a part of it."""
     mismatch: Mismatch | None = None
     runs: Runs = ()
 
@@ -41,7 +41,8 @@ class Verdict:
 PASSED = Verdict("passed")
 
 
-def judge(expected: Expectation, reply: Reply) -> Verdict:
+def judge(expected: Expectation, reply: Reply, kin: str = "") -> Verdict:
+    """`kin` names the oracle that shares its code with the target, if one does."""
     if expected.doubt:
         return Verdict("undecided", message=expected.doubt)
     match reply.status:
@@ -59,9 +60,9 @@ def judge(expected: Expectation, reply: Reply) -> Verdict:
         return Verdict("failed", "wrong-dtype", reply.message)
     if mismatch := expected.mismatch(reply.runs):
         return Verdict("failed", _kind_of(mismatch, expected), mismatch=mismatch, runs=reply.runs)
-    if expected.constrains_nothing():
-        return Verdict("undecided", message="every element is unspecified or may overflow")
-    return PASSED
+    if why := expected.why_unchecked(reply.runs, kin):
+        return Verdict("undecided", message=why)
+    return Verdict("passed", message=reply.message)
 
 
 def _kind_of(mismatch: Mismatch, expected: Expectation) -> Kind:

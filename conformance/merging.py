@@ -1,11 +1,11 @@
 """Making one run of several."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 
 from nnconform.conformance.batch import Outcome
 from nnconform.conformance.plan import Request
-from nnconform.conformance.run import SUSPECTS_FOR_A_FINDING, Remark, Run
+from nnconform.conformance.run import Remark, Run
 from nnconform.graph.errors import InputError
 
 
@@ -15,7 +15,6 @@ def merge(runs: Sequence[Run]) -> Run:
         merged=True,
         min_judged=max(run.min_judged for run in runs),
         named_targets=any(run.named_targets for run in runs),
-        remarks=list(dict.fromkeys(remark for run in runs for remark in run.remarks)),
         errors=[error for run in runs for error in (run.errors if run.merged else run.shortfalls())],
         finished=all(run.finished for run in runs),
         interrupted=any(run.interrupted for run in runs),
@@ -34,10 +33,8 @@ def merge(runs: Sequence[Run]) -> Run:
 
 
 def _as_outcome(run: Run) -> Outcome:
-    # Suspects that have made a finding are counted with it.
-    suspects = [suspect for few in run.suspects.values() if len(few) < SUSPECTS_FOR_A_FINDING for suspect in few]
-    findings = list(run.findings.values())
-    return Outcome(run.tallies, findings, suspects, run.hits, run.cleared, run.disputes, run.traits, run.sampled)
+    shared = {field.name: getattr(run, field.name) for field in fields(Outcome) if field.name != "rest"}
+    return replace(Outcome(**shared), findings=list(run.findings.values()))
 
 
 def _refuse_overlap(requests: Sequence[Request]) -> None:

@@ -10,11 +10,15 @@ from nnconform.conformance.examiner import Target, TargetInfo
 from nnconform.conformance.finding import Accepted, Clue, Finding
 from nnconform.conformance.judge import Status
 from nnconform.conformance.plan import Bookmark, Request
-from nnconform.conformance.tally import Tally
+from nnconform.conformance.tally import Remark, Tally
 from nnconform.graph.errors import Exit, InputError
+from nnconform.graph.model import Case
+
+__all__ = ["STATUSES", "Remark", "Reported", "Run"]
 
 STATUSES: tuple[Status, ...] = ("passed", "failed", "unsupported", "undecided", "skipped")
-SUSPECTS_FOR_A_FINDING = 3
+MOST_VICTIMS = 16
+MOST_SAVED = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,17 +35,6 @@ class Reported:
         return f"findings/{self.id}/case.json"
 
 
-@dataclass(frozen=True)
-class Remark:
-    """Something to tell the user that no case stands for."""
-
-    target: str
-    """Empty if it concerns them all."""
-    text: str
-    fails: bool = False
-    """It fails the run, as a new finding does."""
-
-
 @dataclass
 class Run:
     """It is stored field by field, so a field that is added here or below needs a default."""
@@ -54,8 +47,11 @@ class Run:
     """Those that started, by the text that named them."""
     tallies: dict[str, Tally] = field(default_factory=dict)
     findings: dict[Clue, Finding] = field(default_factory=dict)
-    suspects: dict[str, list[Finding]] = field(default_factory=dict)
     hits: Counter[Clue] = field(default_factory=Counter)
+    victims: dict[Clue, list[str]] = field(default_factory=dict)
+    """The marks of a few of the cases that each finding was a hit in. `diff` looks for them in a later run."""
+    oracle_failures: dict[str, Case] = field(default_factory=dict)
+    """By their marks, a few of the cases on which an oracle crashed or hung."""
     cleared: list[tuple[str, Accepted]] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
     disputes: Counter[str] = field(default_factory=Counter)
@@ -85,25 +81,15 @@ class Run:
         for finding in outcome.findings:
             rivals = (finding, self.findings.get(finding.clue, finding))
             self.findings[finding.clue] = min(rivals, key=lambda rival: (bool(rival.known), rival.rank))
-        for suspect in outcome.suspects:
-            self._suspect(suspect)
         self.cleared += [entry for entry in outcome.cleared if entry not in self.cleared]
+        self.remarks += [remark for remark in outcome.remarks if remark not in self.remarks]
         self.hits.update(outcome.hits)
+        for clue, marks in outcome.victims.items():
+            self.victims[clue] = sorted({*self.victims.get(clue, ()), *marks})[:MOST_VICTIMS]
+        self.oracle_failures = dict(sorted((self.oracle_failures | outcome.oracle_failures).items())[:MOST_SAVED])
         self.disputes.update(outcome.disputes)
         self.traits.update(outcome.traits)
         self.sampled += outcome.sampled
-
-    def _suspect(self, finding: Finding) -> None:
-        """One failure that never comes back may be anything. Several are state that the target keeps between graphs."""
-        if finding.known:
-            return
-        suspects = self.suspects.setdefault(finding.clue.target, [])
-        if len(suspects) < SUSPECTS_FOR_A_FINDING:
-            suspects.append(finding)
-        if len(suspects) == SUSPECTS_FOR_A_FINDING:
-            first = suspects[0]
-            self.hits[first.clue] += 1 if first.clue in self.findings else len(suspects)
-            self.findings[first.clue] = first
 
     @property
     def seed(self) -> int | None:
@@ -146,14 +132,19 @@ class Run:
         return [entry for entry in self.reported() if entry.finding.known]
 
     def fixed(self) -> list[tuple[str, Accepted]]:
-        """The entries of the baseline that nothing showed, each with its target."""
-        shown = {(clue.target, finding.known) for clue, finding in self.findings.items()}
-        return sorted(set(self.cleared) - shown, key=lambda entry: (entry[0], entry[1].id))
+        """The entries of the baseline whose case passed and that nothing showed, each with its target."""
+        shown, tested = {(clue.target, finding.known) for clue, finding in self.findings.items()}, self.tested()
+        fixed = (entry for entry in set(self.cleared) - shown if entry[0] in tested)
+        return sorted(fixed, key=lambda entry: (entry[0], entry[1].id))
+
+    def tested(self) -> list[str]:
+        """The targets about which this run can be trusted."""
+        enough = (text for text in self.targets if self._judged(text) >= max(self.min_judged, 1))
+        return [] if self._own_faults() else [text for text in enough if not self.tallies[text].error]
 
     def shortfalls(self) -> list[str]:
         """Why this run cannot count as a test, if it cannot."""
-        problems = [*self.errors, *(f"{text}: {t.error}" for text, t in self.tallies.items() if t.error)]
-        problems += self._missing_shards() if self.merged else ["it stopped before its last case"] * self._is_cut_off()
+        problems = [*(f"{text}: {t.error}" for text, t in self.tallies.items() if t.error), *self._own_faults()]
         noun = "cases" if self.replayed else "valid cases"
         short = [
             f"{text}: judged {self._judged(text)} {noun}, fewer than the {self.min_judged} required"
@@ -165,6 +156,11 @@ class Run:
             short = []
         nothing = [] if any(map(self._judged, self.targets)) else ["nothing was judged"]
         return list(dict.fromkeys(problems + short)) or nothing
+
+    def _own_faults(self) -> list[str]:
+        """The shortfalls that concern every target."""
+        cut_off = ["it stopped before its last case"] * self._is_cut_off()
+        return self.errors + (self._missing_shards() if self.merged else cut_off)
 
     def _is_cut_off(self) -> bool:
         """Part of a fuzzing run is a test. Part of a shard, of the suite or of a replay is not what was asked."""

@@ -8,13 +8,19 @@ from typing import Literal
 
 import numpy as np
 
-from nnconform.graph.model import STORAGE, Array, Case
+from nnconform.graph.model import STORAGE, Array, Case, TensorType
 from nnconform.graph.slack import Slack
 from nnconform.graph.validity import defect_name, defects, with_true_shapes
 from nnconform.oracles.accuracy import carry_bounds, may_be_undefined
 from nnconform.oracles.bound import Bound
 from nnconform.oracles.elementwise import Undefined
-from nnconform.oracles.panel import Runs, consult, same_bits
+from nnconform.oracles.panel import consult, same_bits
+from nnconform.oracles.service import Answer, Broke, Runs
+
+WIDEST, WIDEST_IF_COARSE = 0.01, 0.05
+"""A bound that is wider than this share of an output's size cannot tell a wrong answer from a right one.
+The second is for values of 16 bits or fewer."""
+_QUANTIZED_SIZE = 256
 
 
 @dataclass(frozen=True)
@@ -31,13 +37,24 @@ class Expectation:
     defect: str | None
     bounds: Sequence[Mapping[str, Bound]] = ()
     """For each run, of every tensor. Empty if the graph must be refused."""
-    confirmed_by: tuple[str, ...] = ()
-    result: Runs = ()
-    """From the first confirming oracle. Empty if the graph must be refused."""
+    confirmations: Mapping[str, Runs] = field(default_factory=dict)
+    """The result of each oracle that lies within the bounds. It is empty for an oracle that refuses, as it should."""
     disputes: Mapping[str, str] = field(default_factory=dict)
     """What each other oracle did instead."""
     doubt: str = ""
     """Why nothing can be asked of a target, if so."""
+    broke_an_oracle: bool = False
+    slack: Sequence[Slack] = ()
+    precision: str = "float32"
+
+    @property
+    def confirmed_by(self) -> tuple[str, ...]:
+        return tuple(self.confirmations)
+
+    @property
+    def result(self) -> Runs:
+        """Empty if the graph must be refused."""
+        return next(iter(self.confirmations.values()), ())
 
     def mismatch(self, runs: Runs) -> Mismatch | None:
         """The first output that is wrong."""
@@ -56,17 +73,32 @@ class Expectation:
                     return Mismatch("wrong-value", run, output)
         return None
 
-    def constrains_nothing(self) -> bool:
-        outputs = [bounds[name] for bounds in self.bounds for name in self.case.graph.outputs]
-        filled = [bound for bound in outputs if bound.value.size]
-        return bool(filled) and all(not bound.tame and bound.unconstrained.all() for bound in filled)
+    def why_unchecked(self, runs: Runs, kin: str = "") -> str:
+        """Why it proves nothing that a result lies within the bounds; empty if it does prove something.
+
+        An element that equals an oracle's is checked whatever its bound, unless that oracle is the target's `kin`.
+        """
+        graph, witnesses = self.case.graph, [result for name, result in self.confirmations.items() if name != kin]
+        # What a target declares that it may be off by is right by definition, however much that is.
+        own_bounds = bounds_of(self.case, (), self.precision) if self.slack else self.bounds
+        outputs = [(run, at, name) for run in range(len(own_bounds)) for at, name in enumerate(graph.outputs)]
+        specified = []
+        for run, at, name in (output for output in outputs if runs[output[0]][output[1]].size):
+            actual, bound = runs[run][at], own_bounds[run][name]
+            differs = np.ones(actual.shape, bool)
+            for theirs in (witness[run][at] for witness in witnesses):
+                differs &= (actual != theirs) & ~(np.isnan(actual) & np.isnan(theirs))
+            if differs.any() and (differs & _is_wide(bound, graph.types[name], self.precision)).any():
+                return "its bounds are too wide to tell a wrong answer from a right one"
+            specified.append(not (differs.any() and bound.unconstrained.all()))
+        return "every element is unspecified or may overflow" if specified and not any(specified) else ""
 
     def loosened(self, slack: Sequence[Slack], precision: str) -> "Expectation":
         ops = {node.op for node in self.case.graph.nodes}
         if self.doubt or (precision == "float32" and not any(entry.op in ops for entry in slack)):
             return self
         try:
-            return replace(self, bounds=bounds_of(self.case, slack, precision))
+            return replace(self, bounds=bounds_of(self.case, slack, precision), slack=slack, precision=precision)
         except Undefined as error:
             return replace(self, doubt=str(error))
 
@@ -81,7 +113,13 @@ def expect(case: Case) -> Expectation:
         bounds = _plain_bounds(case) if has_result or may_be_undefined(case.graph) else ()
     except Undefined as error:
         return Expectation(case, defect, doubt=str(error))
-    return _confirm_result(Expectation(case, defect, bounds)) if has_result else _confirm_refusal(case, defect)
+    answers = consult(case)
+    for name, answer in answers.items():
+        if isinstance(answer, Broke):
+            return Expectation(case, defect, doubt=f"the oracle {name} {answer.how}", broke_an_oracle=True)
+    if has_result:
+        return _confirm_result(Expectation(case, defect, bounds), answers)
+    return _confirm_refusal(case, defect, answers)
 
 
 @lru_cache(maxsize=4)
@@ -107,24 +145,32 @@ def bounds_of(case: Case, slack: Sequence[Slack] = (), precision: str = "float32
 _plain_bounds = lru_cache(maxsize=4)(bounds_of)
 
 
-def _confirm_result(expectation: Expectation) -> Expectation:
-    agreed, disputes = [], {}
-    for name, runs in consult(expectation.case).items():
-        if runs is None:
+def _is_wide(bound: Bound, type_: TensorType, precision: str) -> Array:
+    """An element that has cancelled to nearly nothing is held to the size of the others. One that is left open has
+    no wrong answer, and so is not wide.
+    """
+    sizes = np.abs(np.where(np.isfinite(bound.value) & ~bound.unconstrained, bound.value, 0))
+    size = _QUANTIZED_SIZE if type_.quant else np.maximum(sizes, (sizes / sizes.size).sum())
+    is_coarse = STORAGE[type_.dtype].itemsize <= 2 or precision != "float32"
+    return np.asarray((bound.radius > (WIDEST_IF_COARSE if is_coarse else WIDEST) * size) & ~bound.unconstrained)
+
+
+def _confirm_result(expectation: Expectation, answers: Mapping[str, Answer]) -> Expectation:
+    disputes = {}
+    for name, runs in answers.items():
+        if not isinstance(runs, list):
             disputes[name] = "refuses a valid graph"
         elif mismatch := expectation.mismatch(runs):
             disputes[name] = f"gives a {mismatch.kind.replace('-', ' ')}"
         else:
-            agreed.append(name)
-            expectation = expectation if expectation.result else replace(expectation, result=runs)
-    doubt = "" if agreed else "no oracle confirms the result"
-    return replace(expectation, confirmed_by=tuple(agreed), disputes=disputes, doubt=doubt)
+            expectation = replace(expectation, confirmations={**expectation.confirmations, name: runs})
+    doubt = "" if expectation.confirmations else "no oracle confirms the result"
+    return replace(expectation, disputes=disputes, doubt=doubt)
 
 
-def _confirm_refusal(case: Case, defect: str | None) -> Expectation:
+def _confirm_refusal(case: Case, defect: str | None, answers: Mapping[str, Answer]) -> Expectation:
     """What even one framework accepts cannot be held against a target."""
-    answers = consult(case)
     disputes = {name: "accepts an invalid graph" for name, runs in answers.items() if runs is not None}
-    refusers = tuple(name for name in answers if name not in disputes)
+    refusers = {name: () for name in answers if name not in disputes}
     doubt = "" if refusers and not disputes else "an oracle accepts the invalid graph, or none can judge it"
-    return Expectation(case, defect, confirmed_by=refusers, disputes=disputes, doubt=doubt)
+    return Expectation(case, defect, confirmations=refusers, disputes=disputes, doubt=doubt)

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from nnconform.graph.model import Array, Case
-from nnconform.graph.onnx_form import to_onnx
+from nnconform.oracles.refusal import Refused
 
 
 @cache
@@ -27,11 +27,13 @@ def version() -> str:
     return str(_load()[0].__version__)
 
 
-def run(case: Case) -> list[list[Array]]:
+def run(case: Case, model: bytes) -> list[list[Array]]:
     ort, settings = _load()
     try:
         # Without the fallback, which would try again and say so on standard output.
-        session = ort.InferenceSession(to_onnx(case.graph), settings, ["CPUExecutionProvider"], enable_fallback=0)
+        session = ort.InferenceSession(model, settings, ["CPUExecutionProvider"], enable_fallback=0)
+        return [session.run(None, inputs) for inputs in case.runs]
     except ort.capi.onnxruntime_pybind11_state.NotImplemented as error:
         raise NotImplementedError(str(error)) from error
-    return [session.run(None, inputs) for inputs in case.runs]
+    except Exception as error:  # Its errors have no base class of their own.
+        raise Refused(str(error)) from error

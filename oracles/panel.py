@@ -1,29 +1,35 @@
 """Putting a case to both oracles."""
 
+import atexit
 from collections.abc import Iterable, Sequence
-from functools import partial
 from itertools import chain
-from types import ModuleType
+from weakref import WeakKeyDictionary
 
 from nnconform.graph.memo import while_it_lives
 from nnconform.graph.model import Array, Case
+from nnconform.graph.onnx_form import to_onnx
 from nnconform.graph.validity import defect_name, defects
-from nnconform.oracles import ort_oracle, tensorflow_oracle
 from nnconform.oracles.accuracy import may_be_undefined
+from nnconform.oracles.service import ORACLES, Answer, Broke, Runs, Service
 
-ORACLES = {"TensorFlow": tensorflow_oracle, "ONNX Runtime": ort_oracle}
+PATIENCE_SECONDS = 20
+"""An oracle hangs if it takes this long, and one more second for every `_SMALL_ELEMENTS` of the graph."""
 _SMALL_ELEMENTS = 100_000
 
-Runs = Sequence[Sequence[Array]]
+SERVICE = Service()
+atexit.register(SERVICE.close)
+_answers: WeakKeyDictionary[Case, dict[str, Answer]] = WeakKeyDictionary()
 
 
 def oracle_versions() -> dict[str, str]:
-    return {name: oracle.version() for name, oracle in ORACLES.items()}
+    return SERVICE.versions()
 
 
-def consult(case: Case) -> dict[str, Runs | None]:
-    """Each oracle's result, or None where it refused. One that has no kernel for the graph is left out."""
-    return {name: runs for name, answer in _ANSWERS.items() if (runs := answer(case)) != ()}
+def consult(case: Case) -> dict[str, Answer]:
+    """Each oracle's answer. One that has no kernel for the graph is left out."""
+    if case not in _answers:
+        _answers[case] = {oracle: _ask_alone(oracle, case) for oracle in ORACLES}
+    return {oracle: answer for oracle, answer in _answers[case].items() if answer != ()}
 
 
 def consult_ahead(cases: Iterable[Case]) -> None:
@@ -31,13 +37,28 @@ def consult_ahead(cases: Iterable[Case]) -> None:
     ready = [
         case
         for case in cases
-        if defect_name(case.graph) != "declared-shape"
+        if case not in _answers
+        and defect_name(case.graph) != "declared-shape"
         and not may_be_undefined(case.graph)
-        and sum(type_.size for type_ in case.graph.types.values()) < _SMALL_ELEMENTS
+        and _elements(case) < _SMALL_ELEMENTS
     ]
-    for answer in _ANSWERS.values():
-        for case in ready:
-            answer(case)
+    # If an oracle breaks, asking about one case at a time shows which is to blame.
+    if ready and not isinstance(answers := _ask(list(ORACLES), ready), Broke):
+        for case, *by_oracle in zip(ready, *answers, strict=True):
+            _answers[case] = dict(zip(ORACLES, by_oracle, strict=True))
+
+
+def _elements(case: Case) -> int:
+    return sum(type_.size for type_ in case.graph.types.values())
+
+
+def _ask(oracles: Sequence[str], cases: Sequence[Case]) -> list[list[Answer]] | Broke:
+    timeout = PATIENCE_SECONDS + sum(map(_elements, cases)) / _SMALL_ELEMENTS
+    return SERVICE.ask(oracles, [(case, to_onnx(case.graph)) for case in cases], timeout)
+
+
+def _ask_alone(oracle: str, case: Case) -> Answer:
+    return answers if isinstance(answers := _ask([oracle], [case]), Broke) else answers[0][0]
 
 
 @while_it_lives
@@ -48,8 +69,8 @@ def unanimous(case: Case) -> Runs:
     """
     if defects(case.graph) or may_be_undefined(case.graph):
         return ()
-    first, second = (answer(case) for answer in _ANSWERS.values())
-    return first if first and second and identical(first, second) else ()
+    results = [answer for answer in consult(case).values() if isinstance(answer, list)]
+    return results[0] if len(results) == len(ORACLES) and identical(*results) else ()
 
 
 def identical(ours: Runs, theirs: Runs) -> bool:
@@ -60,19 +81,3 @@ def identical(ours: Runs, theirs: Runs) -> bool:
 
 def same_bits(a: Array, b: Array) -> bool:
     return a.dtype == b.dtype and a.shape == b.shape and a.tobytes() == b.tobytes()
-
-
-def _answer(oracle: ModuleType, case: Case) -> Runs | None:
-    """No runs if it has no kernel."""
-    try:
-        runs: Runs = oracle.run(case)
-    except ImportError:
-        raise
-    except NotImplementedError:
-        return ()
-    except Exception:  # Neither framework has one base class for its errors.
-        return None
-    return runs
-
-
-_ANSWERS = {name: while_it_lives(partial(_answer, oracle)) for name, oracle in ORACLES.items()}

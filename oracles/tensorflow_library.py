@@ -18,6 +18,7 @@ import numpy as np
 
 from nnconform.graph.model import Array, Shape
 from nnconform.graph.protobuf import integers, nested, texts
+from nnconform.oracles.refusal import Refused
 
 _LIBRARIES = ("libtensorflow_cc.so.2", "libtensorflow_cc.2.dylib")
 # A ConfigProto: the count of GPUs, and the threads within an op and between ops.
@@ -69,7 +70,7 @@ _RESULTS = {
 
 
 class Eager:
-    """Raises `NotImplementedError` where TensorFlow has no kernel, and `RuntimeError` where it refuses."""
+    """Raises `NotImplementedError` where TensorFlow has no kernel, and `Refused` where it refuses."""
 
     def __init__(self, api: ctypes.CDLL) -> None:
         for function, result in _RESULTS.items():
@@ -163,7 +164,7 @@ class Eager:
     def _checked(self, result: Any) -> Any:
         if code := self.api.TF_GetCode(self.status):
             message = self.api.TF_Message(self.status).decode(errors="replace")
-            raise (NotImplementedError if code in _NO_KERNEL else RuntimeError)(message)
+            raise (NotImplementedError if code in _NO_KERNEL else Refused)(message)
         return result
 
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
-from itertools import count, groupby, pairwise
+from itertools import count, groupby, pairwise, takewhile
 from typing import Any
 
 import tomlkit
@@ -27,17 +27,20 @@ _TABLE = re.compile(rf"^{_COMMENTS}(?:\[\[ *known *\]\]|\[ *supported\b)", re.IG
 def accept(text: str, runs: Sequence[Run], note: Accepted, prune: bool) -> tuple[str, Counter[str]]:
     """The new text of a baseline, and how many entries were added, widened and removed.
 
-    New entries get the reason and the link of `note`.
+    New entries get the reason and the link of `note`. A run changes nothing about a target that it did not test.
     """
     baseline = parse_baseline(text)
-    document = tomlkit.parse(text)
+    if not any(run.tested() for run in runs):
+        return text, Counter()
+    document = tomlkit.parse(text.removesuffix("\n") + "\n")
     if not document:
         document = tomlkit.parse(f"{text or _HEADER}\nformat = {FORMAT}\n\n")
     known, changes = list(baseline.entries), Counter[str]()
     for key in [key for key, value in document.items() if value == []]:
         del document[key]
     tables = _member(document, "known", tomlkit.aot())
-    for entry in (_as_entry(reported, note) for run in runs for reported in run.reported()):
+    found = (reported for run in runs for reported in run.reported() if reported.finding.clue.target in run.tested())
+    for entry in (_as_entry(reported, note) for reported in found):
         position = next((at for at, old in enumerate(known) if _are_one(old, entry)), None)
         if position is None:
             known.append(entry)
@@ -63,7 +66,13 @@ def _without(text: str, positions: Set[int]) -> str:
     starts = [0, *(match.start() for match in _TABLE.finditer(text)), len(text)]
     blocks = (text[start:end] for start, end in pairwise(starts))
     numbers = count()
-    return "".join(block for block in blocks if not (_ENTRY.match(block) and next(numbers) in positions))
+    return "".join(_tail(block) if _ENTRY.match(block) and next(numbers) in positions else block for block in blocks)
+
+
+def _tail(block: str) -> str:
+    """The comments that follow an entry's last key. They are not about that entry."""
+    lines = takewhile(lambda line: line.strip()[:1] in ("", "#"), reversed(block.splitlines(keepends=True)))
+    return "".join(reversed(list(lines))).lstrip("\n")
 
 
 def _member(table: Any, key: str, default: Any) -> Any:
@@ -126,9 +135,9 @@ def _record_support(document: Any, baseline: Baseline, runs: Sequence[Run]) -> N
     """A run of part of the suite changes only that part."""
     ended: dict[tuple[str, str], set[tuple[str, int]]] = {}
     for run in runs:
-        for text, target in run.targets.items():
+        for text in run.tested():
             for test, status in run.tallies[text].tests.items():
-                ended.setdefault((target.name, status), set()).add(test)
+                ended.setdefault((run.targets[text].name, status), set()).add(test)
     for name in sorted({name for name, _ in ended}):
         passed, declined = (ended.get((name, status), set()) for status in ("passed", "unsupported"))
         before = baseline.supported.get(name, set())

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections import Counter
 from functools import cache
 from pathlib import Path
@@ -23,6 +24,14 @@ MAX_STATE_BYTES = 1 << 30
 
 def format_state(run: Run) -> bytes:
     return json.dumps({"format": FORMAT, "run": _converter().unstructure(run)}).encode() + b"\n"
+
+
+def holds_a_run(folder: Path) -> bool:
+    try:
+        with (folder / STATE).open("rb") as file:
+            return bool(re.match(rb'{"format": \d+, "run": ', file.read(64)))
+    except OSError:
+        return False
 
 
 def load_run(folder: Path) -> Run:

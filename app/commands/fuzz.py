@@ -12,7 +12,7 @@ from nnconform.conformance.cluster import cluster_at
 from nnconform.conformance.job import LocalJob
 from nnconform.conformance.plan import Request, fuzzing
 from nnconform.conformance.run import Run
-from nnconform.graph.errors import InputError
+from nnconform.graph.errors import Exit, InputError
 from nnconform.reports.state import load_run
 
 DEFAULT_SECONDS = 60.0
@@ -37,13 +37,16 @@ def fuzz(
     baseline = str(options.baseline) if options.baseline else None
     asked = Request("fuzz", options.targets, seed, cases, seconds, nodes, ops, dtypes, (), shard or (1, 1), baseline)
     run = _resumed(asked, options.out) if resume else _begun(replace(asked, timeout=options.timeout))
-    (request,) = run.requests
+    if run.finished:
+        say(f"the run in {options.out} has no case left to run; leave out --resume to start a new one")
+        return Exit.COULD_NOT_TEST
+    (request,), judged_before = run.requests, {text: tally.valid_judged for text, tally in run.tallies.items()}
     # A run that named no target goes on with those that it had.
     targets = request.targets or tuple(run.targets)
     known = Path(request.baseline) if request.baseline else None
     options = replace(options, targets=targets, baseline=known, timeout=options.timeout or request.timeout)
     plan = fuzzing(request)
-    with Session(run, options) as session:
+    with Session(run, options, resume) as session:
         with (
             cluster_at(scheduler) if scheduler else nullcontext((cores(), LocalJob)) as (room, hire),
             Campaign(plan, run, jobs or room, hire) as campaign,
@@ -55,6 +58,8 @@ def fuzz(
                 after = f", going on after {run.cases:,} cases" if run.cases else ""
                 say(f"fuzzing {', '.join(target.text for target in ready)} with seed {request.seed}{after}")
             campaign.conduct(ready, session.on_progress)
+        idle = [text for text, count in judged_before.items() if run.tallies[text].valid_judged == count]
+        run.errors += [f"{text}: judged no valid case since the run was resumed" for text in idle]
         return session.finish()
 
 
@@ -67,7 +72,7 @@ def _begun(asked: Request) -> Run:
 
 
 def _resumed(asked: Request, out: Path) -> Run:
-    """Flags may be left out or repeated. Only the time may change."""
+    """Flags may be left out or repeated. Only the time may change. The run stays `finished` if nothing is left."""
     run = load_run(out)
     if run.merged or run.requests[0].command != "fuzz":
         raise InputError(f"--resume goes on with a run of `fuzz`, and {out} holds something else")
@@ -78,6 +83,9 @@ def _resumed(asked: Request, out: Path) -> Run:
         if given not in (field.default, before):
             flag = {"seconds": "time", "targets": "target"}.get(field.name, field.name)
             raise InputError(f"--resume: the run in {out} had {'no' if before is None else 'another'} --{flag}")
+    is_over = run.seconds >= stored.seconds if stored.seconds else not (run.interrupted or run.shortfalls())
+    if run.finished and is_over:
+        return run
     for text, tally in run.tallies.items():
         if tally.error and tally.statuses.total() < run.cases:
             raise InputError(f"--resume: the run in {out} went on without {text}, so it has to start again")

@@ -17,7 +17,7 @@ from nnconform.conformance.examiner import Target
 from nnconform.conformance.readiness import enlist
 from nnconform.conformance.run import Remark, Run
 from nnconform.graph.slack import Slack
-from nnconform.reports.directory import RunDirectory
+from nnconform.reports.directory import PAGES, RunDirectory
 from nnconform.reports.files import run_files
 from nnconform.reports.progress import Progress
 from nnconform.reports.terminal import report
@@ -56,8 +56,8 @@ def cores() -> int:
 class Session:
     """Call `enlist`, then `on_progress` whenever the run may have grown, and then `finish`."""
 
-    def __init__(self, run: Run, options: Options) -> None:
-        self.run, self._options = run, options
+    def __init__(self, run: Run, options: Options, resumed: bool = False) -> None:
+        self.run, self._options, self._resumed = run, options, resumed
         run.min_judged = run.min_judged if options.min_judged is None else options.min_judged
         self._specs = [registry.parse(text) for text in dict.fromkeys(options.targets)]
         self.baseline = load_baseline(options.baseline) if options.baseline else Baseline()
@@ -66,7 +66,7 @@ class Session:
         self._closing, self._live = ExitStack(), ExitStack()
 
     def __enter__(self) -> Self:
-        self._directory = self._closing.enter_context(RunDirectory(self._options.out))
+        self._directory = self._closing.enter_context(open_directory(self._options.out, self._resumed))
         self._closing.enter_context(self._live)
         return self
 
@@ -114,10 +114,18 @@ class Session:
         self.run.cpu_seconds = self._earlier_cpu_seconds + sum(os.times()[:4])
 
 
+def open_directory(out: Path, goes_on: bool) -> RunDirectory:
+    directory = RunDirectory(out, goes_on)
+    if directory.moved_to:
+        say(f"the earlier run in {out} was moved to {directory.moved_to}")
+    return directory
+
+
 def publish(run: Run, directory: RunDirectory) -> int:
     try:
-        directory.sync(run_files(run), prune=run.cases > 0)  # A run that never began supersedes nothing.
+        directory.sync(run_files(run))
     except OSError as error:
+        directory.remove(PAGES)  # Those that were written do not know of this.
         run.errors.append(f"cannot write {error.filename}: {error.strerror}")
     for line in report(run, directory.path):
         stdout.print(line)

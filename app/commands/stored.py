@@ -1,12 +1,15 @@
 """The commands on stored runs: `accept`, `report` and `diff`."""
 
-from collections.abc import Sequence
+import fcntl
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from rich.text import Text
 
 from nnconform.commands.console import stdout
-from nnconform.commands.session import publish
+from nnconform.commands.session import open_directory, publish
 from nnconform.conformance.comparing import compare
 from nnconform.conformance.finding import Accepted
 from nnconform.conformance.merging import merge
@@ -14,7 +17,6 @@ from nnconform.graph.documents import located, read_text, write_whole
 from nnconform.graph.errors import Exit, InputError
 from nnconform.graph.prose import one_line
 from nnconform.reports import accepting
-from nnconform.reports.directory import RunDirectory
 from nnconform.reports.state import load_run
 from nnconform.reports.wording import remark_line
 
@@ -24,25 +26,41 @@ def accept(folders: Sequence[Path], baseline: Path | None, reason: str, link: st
         raise InputError("name the file to write with --baseline")
     runs, path = [load_run(folder) for folder in folders], baseline.resolve()
     with located(str(baseline)):
-        before = read_text(path) if path.exists() else ""
-        after, changes = accepting.accept(before, runs, Accepted("", "", reason, link), prune)
-        if after != before:
-            uses_crlf = bool(before) and b"\r\n" in path.read_bytes()
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                write_whole(path, after.replace("\n", "\r\n" if uses_crlf else "\n").encode())
-            except OSError as error:
-                raise InputError(f"cannot be written: {error.strerror}") from None
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with _locked(path.parent):
+                before = read_text(path) if path.exists() else ""
+                after, changes = accepting.accept(before, runs, Accepted("", "", reason, link), prune)
+                if after != before:
+                    uses_crlf = bool(before) and b"\r\n" in path.read_bytes()
+                    write_whole(path, after.replace("\n", "\r\n" if uses_crlf else "\n").encode())
+        except OSError as error:
+            raise InputError(f"cannot be written: {error.strerror}") from None
     counts = ", ".join(f"{changes[change]} {change}" for change in ("added", "widened", "removed"))
     stdout.print(Text(one_line(f"{baseline}: {counts}")))
-    return Exit.CLEAN
+    shortfalls = [f"{folder}: {why}" for folder, run in zip(folders, runs, strict=True) for why in run.shortfalls()]
+    for shortfall in shortfalls:
+        stdout.print(Text(f"NOT ACCEPTED  {one_line(shortfall, 800)}", "bold yellow"))
+    return Exit.COULD_NOT_TEST if shortfalls else Exit.CLEAN
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Commands take turns. The lock is on the folder, as a lock file would litter the user's repository."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def report(folders: Sequence[Path], out: Path) -> int:
     runs = [load_run(folder) for folder in folders]
     # A run that only gets its pages stays as it is, so that it can still be resumed.
-    run = runs[0] if [folder.resolve() for folder in folders] == [out.resolve()] else merge(runs)
-    with RunDirectory(out) as directory:
+    in_place = [folder.resolve() for folder in folders] == [out.resolve()]
+    run = runs[0] if in_place else merge(runs)
+    with open_directory(out, goes_on=in_place) as directory:
         return publish(run, directory)
 
 
@@ -53,21 +71,26 @@ def diff(old: Path, new: Path) -> int:
         "new": (difference.new, "bold red"),
         "fixed": (difference.fixed, "green"),
         "unchanged": (difference.unchanged, "dim"),
+        "unsupported": (difference.unsupported, "yellow"),
+        "not retested": (difference.not_retested, "yellow"),
     }
     for name, (entries, style) in sections.items():
         for entry in entries:
             line = one_line(f"{entry.finding.clue.target}: {entry.finding.title} ({entry.id})", 800)
-            stdout.print(Text.assemble((f"{name:11}", style), line))
+            stdout.print(Text.assemble((f"{name:14}", style), line))
     for target in difference.unpaired:
         stdout.print(Text(f"note  {one_line(target)} is in one run only, and is left out"))
     if not difference.same_cases:
         stdout.print(Text("note  the runs judged different cases, so a rare defect may show in only one by chance"))
     shortfalls = [f"{folder}: {shortfall}" for folder, run in runs.items() for shortfall in run.shortfalls()]
     shortfalls += [f"{new}: it was cut off"] * (runs[new].interrupted or not runs[new].finished)
-    failed = [remark for remark in runs[new].remarks if remark.fails and remark not in runs[old].remarks]
+    failed = [
+        remark for remark in runs[new].remarks if remark.fails and remark not in runs[old].remarks
+    ] + difference.losses
     for remark in failed:
         stdout.print(Text(f"FAILED  {remark_line(remark)}", "bold red"))
     for shortfall in shortfalls:
         stdout.print(Text(f"COULD NOT TEST  {one_line(shortfall, 800)}", "bold yellow"))
-    stdout.print(Text(", ".join(f"{len(entries)} {name}" for name, (entries, _) in sections.items()), "bold"))
+    counts = (f"{len(entries)} {name}" for at, (name, (entries, _)) in enumerate(sections.items()) if entries or at < 3)
+    stdout.print(Text(", ".join(counts), "bold"))
     return Exit.COULD_NOT_TEST if shortfalls else Exit.FOUND if difference.new or failed else Exit.CLEAN

@@ -14,7 +14,7 @@ from nnconform.conformance.finding import Clue, Finding
 from nnconform.conformance.suite.selection import OWN, Selection
 from nnconform.conformance.suite.support import Loss
 from nnconform.generators.suite.groups import SuiteCase
-from nnconform.oracles.panel import oracle_versions
+from nnconform.oracles.panel import SERVICE, oracle_versions
 
 RESULT = "nnconform_result"
 """The attribute of a test's report that holds its pickled `Result`."""
@@ -92,6 +92,7 @@ class Proctor:
     def pytest_sessionfinish(self) -> None:
         for examiner in self._examiners:
             examiner.close()
+        SERVICE.close()
 
 
 PROCTOR = pytest.StashKey[Proctor]()

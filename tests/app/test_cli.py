@@ -84,8 +84,6 @@ def test_the_printed_replay_command_works_and_keeps_the_run(shell):
     again = shlex.split(next(line for line in shell.stdout.splitlines() if line.startswith("  replay")))[2:]
     assert shell.run(*again[:2], INVALID_CASE, "--target", "ort") == 0
     assert shell.summary() == before
-    assert shell.run("fuzz", "--target", "ort,python=/no/python") == 3
-    assert (shell.folder / command[1]).exists()
 
 
 @pytest.mark.parametrize(

@@ -117,3 +117,16 @@ def test_a_run_of_format_1_opens_whole(shell):
     (shell.folder / "old/run.json").write_text('{"format": 1, "run": {"hits": 3}}')
     assert shell.run("report", "old") == 2
     assert "is damaged" in shell.stderr
+
+
+@pytest.mark.parametrize("length", [("--cases", "100000"), ("--time", "10m")])
+def test_a_cluster_that_loses_its_last_worker_could_not_test(shell, length):
+    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options, local_directory=shell.folder) as cluster:
+        process = shell.start(*RUN, *length, "--scheduler", cluster.scheduler_address)
+        shell.wait_for(shell.has_found_something)
+        cluster.scale(0)
+        process.communicate(timeout=90)
+    summary = shell.summary()
+    assert (process.returncode, bool(summary["findings"])) == (3, True)
+    assert "cluster" in summary["could_not_test"][0]

@@ -21,7 +21,7 @@ def benchmark(script, *arguments):
             "throughput.py --rounds 1 --cases 50 --sample 50",
             rf"nnconform{FIGURE} cases.*the floor{FIGURE}.*% are distinct",
         ),
-        ("stages.py --target ort --warm-up 10 --cases 50", rf"TensorFlow +(?!0\.00)\d.*the target{FIGURE}"),
+        ("stages.py --target ort --warm-up 10 --cases 50", rf"the oracles +(?!0\.00)\d.*the target{FIGURE}"),
         ("scaling.py --cases 3", rf"30 cases:{FIGURE}.*2 jobs{FIGURE}.*50 nodes:{FIGURE}.*32,000 elements:{FIGURE}"),
     ],
 )

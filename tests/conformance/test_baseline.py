@@ -1,4 +1,5 @@
 import tomllib
+from dataclasses import replace
 
 import pytest
 from cases import ROOT, SUPPORT, chain, counting, f32, in_numpy, lone
@@ -170,6 +171,30 @@ def test_accept_records_what_the_suite_passed(run_on):
     assert parse_baseline(text).supported == {"ort": {("add", n) for n in (1, 2, 3, 5)}}
 
 
+def test_an_entry_whose_case_is_declined_is_lost_support_and_no_fix(release):
+    text = accepted(release("ranks"))
+    run = release("declines ranks", text)
+    (remark,) = run.remarks
+    assert (run.exit_code(), run.fixed(), remark.text.partition(":")[0]) == (1, [], "support has shrunk")
+    assert accepted(run, text=text, prune=True) == text
+
+
+def test_a_run_that_could_not_test_changes_nothing(release):
+    text = accepted(release("ranks")) + f'\n[supported."{TARGET}"]\nadd = "0-5"\n'
+    declining, too_short = release("declines all", text), replace(release("long", text), min_judged=100)
+    declining.tallies[TARGET].tests = {("add", n): "unsupported" for n in range(6)}
+    for run in (declining, too_short):
+        assert (run.exit_code(), run.fixed(), accepted(run, text=text, prune=True)) == (3, [], text)
+
+
+@pytest.mark.parametrize("ending", ["", "\n\n# Ask before you edit.", "\n# Ask before you edit.\n"])
+def test_the_end_of_the_file_survives_adding_and_pruning(release, ending):
+    text = accepted(release("ranks")).rstrip() + ending
+    pruned = accepted(release("right", text), text=text, prune=True)
+    longer = accepted(release("ranks and long", text), text=text)
+    assert [(len(parse_baseline(t).entries), ending.strip() in t) for t in (pruned, longer)] == [(0, True), (2, True)]
+
+
 def summed_up(baseline):
     return [(e.accepted, e.clues, e.case.digest) for e in baseline.entries], baseline.supported
 
@@ -227,13 +252,21 @@ def test_a_bad_baseline_is_refused_with_the_cause(old, new, cause):
         ("ranks and long", "long", (0, 1, 1)),
         ("always", "long", (1, 1, 0)),
         ("always", "after Neg", (1, 1, 0)),
-        ("sometimes", "always", (1, 1, 0)),
+        ("sometimes", "always", (1, 0, 0)),
         ("refuses ranks", "refuses ranks, reworded", (0, 0, 1)),
     ],
 )
 def test_diff_tells_new_fixed_and_unchanged(release, old, new, counts):
     difference = compare(release(old), release(new))
     assert (len(difference.new), len(difference.fixed), len(difference.unchanged)) == counts
+
+
+def test_diff_calls_only_a_pass_a_fix(release):
+    old = release("ranks")
+    declined, other_cases = compare(old, release("declines ranks")), compare(old, release("ranks", cases=CASES[:1]))
+    assert (declined.fixed, declined.unsupported[0].id) == ([], old.new()[0].id)
+    assert [(loss.text, loss.fails) for loss in declined.losses] == [("support has shrunk by 2 cases", True)]
+    assert (other_cases.fixed, len(other_cases.not_retested), other_cases.losses) == ([], 1, [])
 
 
 def test_diff_pairs_targets_by_name_and_names_the_rest(run_on):

@@ -12,7 +12,8 @@ from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.builder import Builder
 from nnconform.graph.model import TensorType
-from nnconform.oracles import expectation, ort_oracle, tensorflow_oracle
+from nnconform.graph.slack import Slack
+from nnconform.oracles import expectation, panel
 from nnconform.oracles.expectation import expect
 from nnconform.oracles.panel import consult_ahead, identical, unanimous
 
@@ -26,6 +27,18 @@ def emptied_on_the_second_run():
     return builder.case(
         builder.node("ReduceMax", builder.input(counting(2, 3), counting(0, 3)), axes=(0,), keepdims=True)
     )
+
+
+@pytest.fixture
+def answering(monkeypatch):
+    """Makes the named oracles give [0], whatever they are asked."""
+
+    def patch(*oracles, ask=panel._ask_alone):
+        monkeypatch.setattr(
+            panel, "_ask_alone", lambda name, case: [[f32([0])]] if name in oracles else ask(name, case)
+        )
+
+    return patch
 
 
 def ok(*outputs):
@@ -77,8 +90,8 @@ def test_the_second_run_is_judged_too():
     assert judge(expect(case), Reply("ok", runs=[[f32([-1])], [f32([-1])]])).mismatch.run == 1
 
 
-def test_one_oracle_is_enough_and_the_other_is_disputed(monkeypatch):
-    monkeypatch.setattr(tensorflow_oracle, "run", lambda case: [[f32([0])]])
+def test_one_oracle_is_enough_and_the_other_is_disputed(answering):
+    answering("TensorFlow")
     expected = expect(lone("Neg", f32([1])))
     assert (expected.confirmed_by, expected.disputes) == (("ONNX Runtime",), {"TensorFlow": "gives a wrong value"})
     assert judge(expected, ok(f32([0]))).kind == "wrong-value"
@@ -89,27 +102,61 @@ def test_bits_that_both_oracles_give_pass_without_a_bound(examiner_for, monkeypa
     assert examiner_for("ort").examine(lone("Add", f32([1, 2]), f32([10, 20])), quick=True).status == "passed"
 
 
-def test_a_chosen_case_that_cannot_fail_is_no_test_even_if_all_agree(run_on):
-    overflows = lone("Mul", i32([2**30]), i32([77]))
-    assert unanimous(overflows)
-    assert run_on([overflows], "ort").exit_code() == 3
+def long_float16_conv(then_padded=False):
+    builder, rng = Builder(), np.random.default_rng(1)
+    x, w = (builder.input(rng.normal(size=shape).astype("float16")) for shape in ((1, 5, 5, 64), (4, 3, 3, 64)))
+    y = builder.node("Conv", x, w, strides=(1, 1), pads=(0,) * 4, dilations=(1, 1), groups=1, layout="NHWC")
+    return builder.case(builder.node("Pad", y, before=(0, 4, 4, 0), after=(0,) * 4, value=1.0) if then_padded else y)
 
 
-def test_the_shortcut_changes_no_verdict_but_to_pass_what_no_bound_constrains(examiner_for):
+def long_sum(count):
+    return lone("ReduceSum", np.random.default_rng(1).random(count, "float32"), axes=(0,), keepdims=True)
+
+
+@pytest.mark.parametrize(
+    ("case", "spoil"),
+    [
+        (long_float16_conv(), np.zeros_like),
+        (long_float16_conv(then_padded=True), lambda right: right * (right == 1)),
+        (long_sum(2**20), lambda right: right * 1.05),
+        (long_sum(2**19), lambda right: right * 1.02),
+    ],
+)
+def test_within_a_bound_that_cannot_tell_only_an_independent_oracles_own_values_pass(case, spoil):
+    expected = expect(case)
+    ((right,),) = expected.confirmations["TensorFlow"]
+    verdict = judge(expected, ok(spoil(right)))
+    assert (verdict.status, "too wide" in verdict.message) == ("undecided", True)
+    assert judge(expected, ok(right), kin="ONNX Runtime").status == "passed"
+    assert judge(expected, ok(right), kin="TensorFlow").status == (
+        "passed" if identical(*expected.confirmations.values()) else "undecided"
+    )
+
+
+def test_onnx_runtime_is_not_checked_by_agreeing_with_itself(run_on):
+    run = run_on([long_sum(2**20)], "ort")
+    assert (run.counts("ort")["undecided"], run.exit_code()) == (1, 3)
+
+
+def test_what_a_target_declares_that_it_may_be_off_by_passes():
+    expected = expect(lone("Tanh", f32([0.5]))).loosened([Slack("Tanh", "a table", absolute=0.1)], "float32")
+    assert judge(expected, ok(f32([0.5]))).status == "passed"
+
+
+def test_the_shortcut_changes_no_verdict(examiner_for):
     examiner, shortcuts, failures = examiner_for("builtin-neon,fault=reduce-starts-at-zero"), 0, 0
     for case in draw_batch(space_of(["Max", "Relu", "Exp", "Div", "ReduceMax", "Gather"]), 1, 0, 300):
         expected = expect(case)
         reply = Reply("undecided") if expected.doubt else examiner.worker.run(case, 10)
         slow, quick = judge(expected, reply), examiner.examine(case, quick=True)
-        assert (quick.status, quick.kind) == (slow.status, slow.kind) or expected.constrains_nothing()
+        assert (quick.status, quick.kind) == (slow.status, slow.kind)
         shortcuts, failures = shortcuts + bool(unanimous(case)), failures + bool(quick.kind)
     assert shortcuts > 50
     assert failures
 
 
-def test_oracles_that_agree_outside_the_bound_fail_no_target(examiner_for, monkeypatch):
-    for oracle in (ort_oracle, tensorflow_oracle):
-        monkeypatch.setattr(oracle, "run", lambda case: [[f32([0])]])
+def test_oracles_that_agree_outside_the_bound_fail_no_target(examiner_for, answering):
+    answering("TensorFlow", "ONNX Runtime")
     assert examiner_for("ort").examine(lone("Neg", f32([1])), quick=True).status == "undecided"
 
 
@@ -132,8 +179,7 @@ def test_identical_results_have_the_same_runs_outputs_shapes_and_types(other):
 )
 def test_a_graph_that_may_trap_reaches_no_oracle(case, monkeypatch):
     asked = []
-    for oracle in (ort_oracle, tensorflow_oracle):
-        monkeypatch.setattr(oracle, "run", asked.append)
+    monkeypatch.setattr(panel.SERVICE, "ask", lambda *question: asked.append(question))
     consult_ahead([case])
     assert (unanimous(case), bool(expect(case).doubt), asked) == ((), True, [])
 
@@ -152,9 +198,8 @@ def test_an_oracle_without_a_kernel_abstains():
     assert (expected.confirmed_by, expected.disputes) == (("TensorFlow",), {})
 
 
-def test_without_an_oracle_the_target_is_never_blamed(monkeypatch):
-    for oracle in (tensorflow_oracle, ort_oracle):
-        monkeypatch.setattr(oracle, "run", lambda case: [[f32([0])]])
+def test_without_an_oracle_the_target_is_never_blamed(answering):
+    answering("TensorFlow", "ONNX Runtime")
     for reply in (ok(f32([5])), ok(f32([-1])), Reply("crashed")):
         assert outcome(lone("Neg", f32([1])), reply) == "undecided"
 

@@ -34,7 +34,8 @@ def test_literals_stay_right_when_they_are_used_again_or_dropped():
 
 
 def test_the_oracles_import_neither_slow_package():
-    script = "import sys, nnconform.oracles.panel as p; p.oracle_versions(); print(*sys.modules)"
+    script = """import sys, nnconform.oracles.service as service
+print(*[oracle.version() for oracle in service.ORACLES.values()], *sys.modules)"""
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert not {"tensorflow", "onnx"} & set(done.stdout.split())
     assert not done.stderr

@@ -15,10 +15,10 @@ def _sub_where(is_wrong):
     return {"Sub": lambda a, b: a - b + (a.dtype.kind == "f" and bool(is_wrong(a, b)))}
 
 
-def _sub_refusing(is_refused, message):
+def _sub_refusing(is_refused, message, error=ValueError):
     def subtract(a, b):
         if is_refused(a, b):
-            raise ValueError(message)
+            raise error(message)
         return a - b
 
     return {"Sub": subtract}
@@ -45,6 +45,7 @@ RELEASES = {
     "ranks abort": _sub_where(lambda a, b: _ranks_differ(a, b) and os.abort()),
     "refuses ranks": _sub_refusing(_ranks_differ, "the operands of this layer must have one rank"),
     "refuses ranks, reworded": _sub_refusing(_ranks_differ, "cannot line up two tensors whose dimensions differ"),
+    "declines ranks": _sub_refusing(_ranks_differ, "no broadcasting", NotImplementedError),
     "refuses ranks and long": _sub_refusing(
         lambda a, b: _ranks_differ(a, b) or _is_long(a, b), "cannot build the model"
     ),
@@ -54,5 +55,7 @@ for name in ("sometimes", "ranks sometimes"):
 
 
 def run(model, inputs):
+    if __version__ == "declines all":
+        raise NotImplementedError("no device")
     release = ("always" if b"Neg" in model else "right") if __version__ == "after Neg" else __version__
     return evaluate(model, inputs, {**OPS, **RELEASES[release]})

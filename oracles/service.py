@@ -1,0 +1,122 @@
+"""The process in which the oracles run, so that one that crashes or hangs takes only its case with it."""
+
+import contextlib
+import ctypes
+import gc
+import os
+import resource
+import signal
+import socket
+import subprocess
+import sys
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any
+
+from nnconform.graph.errors import Defect
+from nnconform.graph.model import Array, Case
+from nnconform.oracles import ort_oracle, tensorflow_oracle
+from nnconform.oracles.refusal import Refused
+
+ORACLES = {"TensorFlow": tensorflow_oracle, "ONNX Runtime": ort_oracle}
+START_SECONDS = 120
+_PR_SET_PDEATHSIG = 1
+
+Runs = Sequence[Sequence[Array]]
+Question = tuple[Case, bytes]
+"""A case and its ONNX model, which the targets need too."""
+
+
+@dataclass(frozen=True)
+class Broke:
+    how: str
+
+
+Answer = Runs | Broke | None
+"""None if the oracle refuses the graph, and no runs if it has no kernel for it."""
+
+
+class Service:
+    """Starts the process on first use, and again after it dies."""
+
+    def __init__(self) -> None:
+        self._child: subprocess.Popen[bytes] | None = None
+        self._versions: dict[str, str] = {}
+
+    def versions(self) -> dict[str, str]:
+        if not self._child:
+            ours, theirs = socket.socketpair()
+            with theirs:
+                # In its own session, so that Ctrl-C does not look like a crash.
+                self._child = subprocess.Popen(
+                    [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,
+                )
+            self._connection = Connection(ours.detach())
+            if isinstance(greeting := self._receive(START_SECONDS), Broke):
+                raise RuntimeError(f"the oracles do not load: their process {greeting.how}")
+            self._versions = greeting
+        return self._versions
+
+    def ask(self, oracles: Sequence[str], questions: Sequence[Question], timeout: float) -> list[list[Answer]] | Broke:
+        """Each oracle's answer to each question."""
+        self.versions()
+        with contextlib.suppress(ConnectionError):  # If it has died, the receive says so.
+            self._connection.send((oracles, questions))
+        answers: list[list[Answer]] | Broke = self._receive(timeout)
+        return answers
+
+    def _receive(self, timeout: float) -> Any:
+        try:
+            message = self._connection.recv() if self._connection.poll(timeout) else Broke("hangs")
+        except (EOFError, ConnectionError):
+            message = Broke("crashes")
+        if isinstance(message, Broke | Exception):
+            self.close()
+        if isinstance(message, Exception):
+            raise message
+        return message
+
+    def close(self) -> None:
+        if self._child:
+            self._child.kill()
+            self._child.wait()
+            self._connection.close()
+            self._child = None
+
+
+def _answer(oracle: str, question: Question) -> Answer:
+    try:
+        runs: Runs = ORACLES[oracle].run(*question)
+    except NotImplementedError:
+        return ()
+    except (Refused, Defect):  # The TensorFlow form makes the checks that TensorFlow's Python layer would.
+        return None
+    return runs
+
+
+def serve(connection: Connection) -> None:
+    with contextlib.suppress(AttributeError):  # Linux only. A hung oracle would not notice that its parent has gone.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    try:
+        connection.send({name: oracle.version() for name, oracle in ORACLES.items()})
+        gc.freeze()  # Or every full collection would walk all that was imported.
+        while True:
+            oracles, questions = connection.recv()
+            connection.send([[_answer(oracle, question) for question in questions] for oracle in oracles])
+    except (EOFError, ConnectionError):
+        pass  # The parent has closed its end.
+    except Exception as error:  # This is our own fault, and must not pass for an oracle's refusal or crash.
+        traceback.print_exc()
+        connection.send(RuntimeError(f"while asking an oracle: {error!r}"))
+
+
+if __name__ == "__main__":
+    serve(Connection(int(sys.argv[1])))
+    os._exit(0)  # Tearing TensorFlow down takes a second.
