@@ -27,7 +27,14 @@ _LACKS: Mapping[str, Mapping[str, str]] = {
 }
 
 _SMALL_ERRORS = "Compute Library's tests/validation/Validation.h passes any error up to 1e-5"
-_WINOGRAD = "Compute Library uses Winograd's method, and its tests/validation/NEON/ConvolutionLayer.cpp allows it"
+
+
+def _winograd(tests: str) -> tuple[Slack, ...]:
+    """A transposed convolution is an ordinary one on a spread-out image, so it reaches the same kernels."""
+    reason = f"Compute Library uses Winograd's method, and its tests/validation/{tests} allows it"
+    return tuple(Slack(op, reason, of_peak=1e-5) for op in ("Conv", "ConvTranspose"))
+
+
 # Compute Library allows itself more than this, such as 5% on Tanh. Only what its kernels use is granted.
 SLACK: Mapping[str, tuple[Slack, ...]] = {
     "CpuAcc": (
@@ -36,8 +43,9 @@ SLACK: Mapping[str, tuple[Slack, ...]] = {
         Slack("Exp", "Compute Library's src/core/NEON/NEMath.inl gives 0 below about 2^-125", absolute=2.4e-38),
         Slack("Sin", "Compute Library's tests/validation/NEON/ElementwiseSin.cpp allows it", absolute=4e-6),
         *(Slack(op, _SMALL_ERRORS, absolute=8e-6) for op in ("Log", "LogSoftmax")),
-        Slack("Conv", _WINOGRAD, of_peak=1e-5),
+        *_winograd("NEON/ConvolutionLayer.cpp"),
     ),
+    "GpuAcc": _winograd("CL/Winograd.cpp"),
 }
 
 
