@@ -7,10 +7,11 @@ from pathlib import Path
 from urllib.parse import quote
 
 from nnconform.backends.armnn.command import StepFailed, run_step
-from nnconform.backends.armnn.mirror import find_mirror
+from nnconform.backends.armnn.mirror import Mirror, find_mirror
 from nnconform.backends.target import Unavailable
 
 SUITE = "trixie"
+_HELPER = "/usr/lib/apt/apt-helper"
 
 # The machine's proxies and logins still apply. Its hooks, pins, sources and trust settings do not.
 _SETTINGS = """
@@ -40,19 +41,11 @@ _UNTRUSTED = ("NO_PUBKEY", "is not signed", "Missing key", "signatures were inva
 
 def unpack_packages(packages: Sequence[str], architecture: str, into: Path) -> None:
     """Unpack exactly these packages, without their dependencies."""
-    mirror = find_mirror()
     apt = into / "apt"
-    for folder in ("empty", "lists/partial", "cache/archives/partial"):
-        (apt / folder).mkdir(parents=True)
-    (apt / "nothing").touch()
-    (apt / "apt.conf").write_text(_SETTINGS.format(architecture=architecture))
-    (apt / "sources.list").write_text(
-        f"deb [signed-by={quote(str(mirror.keyring))} target=Packages] {mirror.url} {SUITE} main\n"
-    )
-    apt_get = ["apt-get", "-q", "-c", "apt.conf", *(f"-o{key}={apt / name}" for key, name in _PLACES.items())]
+    options = _private_apt(find_mirror(), apt, architecture)
     with _advice():
-        run_step(*apt_get, "update", cwd=apt)
-        run_step(*apt_get, "download", *packages, cwd=apt)
+        run_step("apt-get", *options, "update", cwd=apt)
+        run_step("apt-get", *options, "download", *packages, cwd=apt)
     for package in apt.glob("*.deb"):
         run_step("dpkg-deb", "--extract", package, into, cwd=apt)
     shutil.rmtree(apt)
@@ -60,9 +53,23 @@ def unpack_packages(packages: Sequence[str], architecture: str, into: Path) -> N
 
 def fetch_file(path: str, sha256: str, to: Path) -> None:
     """Download one file of the archive, which must have that digest."""
-    url = f"{find_mirror().url}/{path}"
+    mirror, apt = find_mirror(), to.parent / "apt"
+    options = _private_apt(mirror, apt, "all")  # apt follows a list of mirrors only if one of its sources names it.
     with _advice():
-        run_step("/usr/lib/apt/apt-helper", "download-file", url, to, f"SHA256:{sha256}", cwd=to.parent)
+        run_step(_HELPER, *options, "download-file", f"{mirror.url}/{path}", to, f"SHA256:{sha256}", cwd=apt)
+    shutil.rmtree(apt)
+
+
+def _private_apt(mirror: Mirror, apt: Path, architecture: str) -> list[str]:
+    """Fill a folder with apt's files, and return the options that make apt use them."""
+    for folder in ("empty", "lists/partial", "cache/archives/partial"):
+        (apt / folder).mkdir(parents=True)
+    (apt / "nothing").touch()
+    (apt / "apt.conf").write_text(_SETTINGS.format(architecture=architecture))
+    (apt / "sources.list").write_text(
+        f"deb [signed-by={quote(str(mirror.keyring))} target=Packages] {mirror.url} {SUITE} main\n"
+    )
+    return ["-q", "-c", "apt.conf", *(f"-o{key}={apt / name}" for key, name in _PLACES.items())]
 
 
 @contextmanager

@@ -3,13 +3,12 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from nnconform.backends.target import Unavailable
 
-APT_FOLDER = Path("/etc/apt")
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 CONTAINER = "use a Debian container (see docs/armnn.md)"
 
@@ -25,7 +24,11 @@ _RELEASES = {
     "testing",
     "unstable",
 }
-_COMMENT = r"(?m)^#.*\n|#.*"  # A whole line goes with its end, as a blank line would split a stanza.
+# Without the release files' facts, apt answers even if it has never been updated.
+_LIST_SOURCES = (
+    "apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(REPO_URI) $(SOURCESENTRY)",
+    "Created-By: Packages", "Component: main",
+)  # fmt: skip
 _SIGNERS = (b"(12/bookworm)", b"(13/trixie)")
 """From the user ids of the keys that sign trixie. One is enough."""
 
@@ -34,14 +37,6 @@ _SIGNERS = (b"(12/bookworm)", b"(13/trixie)")
 class Mirror:
     url: str
     keyring: Path
-
-
-@dataclass(frozen=True)
-class _Source:
-    url: str
-    suites: list[str]
-    components: list[str]
-    signed_by: str
 
 
 def find_mirror() -> Mirror:
@@ -66,42 +61,26 @@ def find_mirror() -> Mirror:
 
 
 def _own_mirror() -> str:
-    files = [APT_FOLDER / "sources.list", *sorted(APT_FOLDER.glob("sources.list.d/*"))]
-    sources = [
-        source
-        for file in files
-        if file.suffix in _READERS and file.is_file() and os.access(file, os.R_OK)
-        for source in _READERS[file.suffix](re.sub(_COMMENT, "", file.read_text(errors="replace")))
-        if _is_debian(source)
-    ]
-    # A source that names Debian's keys is certain, so it beats one that only looks right.
-    return min(sources, key=lambda source: not source.signed_by).url if sources else ""
-
-
-def _is_debian(source: _Source) -> bool:
     """Others borrow Debian's release names, but not its keys, and seldom its folder name as well."""
-    if "main" not in source.components or _RELEASES.isdisjoint(source.suites) or source.url.startswith("cdrom:"):
-        return False
-    if source.signed_by:
-        return "debian-archive-" in source.signed_by
-    return PurePosixPath(source.url).stem == "debian"
+    listing = subprocess.run(_LIST_SOURCES, capture_output=True, text=True, errors="replace")
+    if listing.returncode:
+        why = "".join(re.findall(r"(?m)^E: (.*)", listing.stderr)[:1])
+        raise Unavailable(f"apt cannot read its sources ({why}); set NNCONFORM_DEBIAN_MIRROR to a Debian mirror's URL")
+    likely = ""
+    for release, url, place in re.findall(r"(?m)^(\S+) (\S+) (.+)", listing.stdout):
+        if release in _RELEASES and not url.startswith("cdrom:"):
+            entry = _entry_at(place).lower()
+            if "debian-archive-" in entry:
+                return str(url)
+            if "signed-by" not in entry and PurePosixPath(url).stem == "debian":
+                likely = likely or url
+    return likely
 
 
-def _one_line_sources(text: str) -> Iterator[_Source]:
-    for options, url, suite, components in re.findall(
-        r"(?m)^[ \t]*deb[ \t]+(?:\[(.*?)\][ \t]*)?(\S+)[ \t]+(\S+)(.*)", text
-    ):
-        yield _Source(url, [suite], components.split(), "".join(re.findall(r"signed-by=(\S+)", options)))
-
-
-def _deb822_sources(text: str) -> Iterator[_Source]:
-    for stanza in re.split(r"\n\s*\n", text):
-        pairs = re.findall(r"(?m)^([\w-]+):(.*(?:\n[ \t].*)*)", stanza)
-        fields = {key.lower(): value.split() for key, value in pairs}
-        if "deb" in fields.get("types", []) and fields.get("enabled") != ["no"]:
-            keys = " ".join(fields.get("signed-by", []))
-            for url in fields.get("uris", []):
-                yield _Source(url, fields.get("suites", []), fields.get("components", []), keys)
-
-
-_READERS = {".list": _one_line_sources, ".sources": _deb822_sources}
+def _entry_at(place: str) -> str:
+    """apt does not tell a source's keys, only its file and the number of its line or stanza."""
+    file, _, number = place.rpartition(":")
+    text = Path(file).read_text(errors="replace")
+    if file.endswith(".sources"):
+        return re.split(r"\n{2,}", re.sub(r"(?m)^#.*\n?", "", text).strip())[int(number) - 1]
+    return text.split("\n")[int(number) - 1].partition("#")[0]

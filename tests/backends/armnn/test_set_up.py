@@ -1,6 +1,7 @@
 """Finding a mirror, saying why not, and surviving interruption. Mirrors here are all on this machine."""
 
 import contextlib
+import hashlib
 import os
 import platform
 import shutil
@@ -36,8 +37,9 @@ NOT_DEBIAN = {
         deb [signed-by=/etc/apt/keyrings/vendor.gpg] http://example.org/vendor/debian bookworm main
     """,
     "sources.list.d/old.list.save": "deb http://example.org/debian bookworm main",
-    "sources.list.d/off.sources": (
-        "Types: deb\nURIs: http://example.org/debian\nSuites: sid\nComponents: main\nEnabled: no"
+    "sources.list.d/off.sources": "\n".join(
+        f"Types: deb\nURIs: http://example.org/debian\nSuites: sid\nComponents: main\nEnabled: {word}\n"
+        for word in ("no", "false", "No", "0")
     ),
 }
 
@@ -48,7 +50,8 @@ def machine(tmp_path, monkeypatch):
     (tmp_path / "sources.list.d").mkdir()
     for name, text in NOT_DEBIAN.items():
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(mirror, "APT_FOLDER", tmp_path)
+    (tmp_path / "machine.conf").write_text(f'Dir::Etc "{tmp_path}"; Dir::State::Lists "{tmp_path}/never updated";')
+    monkeypatch.setenv("APT_CONFIG", str(tmp_path / "machine.conf"))
     monkeypatch.setattr(mirror, "KEYRING", tmp_path / "keyring.gpg")
     monkeypatch.delenv("NNCONFORM_DEBIAN_MIRROR", raising=False)
     monkeypatch.delenv("NNCONFORM_DEBIAN_KEYRING", raising=False)
@@ -129,7 +132,14 @@ def test_other_machines(machine, monkeypatch, owner, name, value, why):
             "Types: deb\nURIs: http://example.org/debian\nSuites: bookworm-security\nComponents: main\n\n"
             "Types: deb-src deb\n# A comment\nuris:\n mirror+file:///mirrors/debian.list\n"
             "Suites: trixie\nComponents: main\n",
-            "mirror+file:///mirrors/debian.list",
+            "mirror+file:/mirrors/debian.list",
+        ),
+        (
+            "a.sources",
+            "# Ours\n\nTypes: deb\nURIs: http://example.org/other/debian\nSuites: sid\nComponents: main\n"
+            "Signed-By: /vendor.gpg\n\n\n# Debian's\n\n"
+            f"Types: deb\nURIs: http://example.org/proxy\nSuites: sid\nComponents: main\nSigned-By: {DEBIAN_KEYS}\n",
+            "http://example.org/proxy",
         ),
     ],
 )
@@ -139,6 +149,28 @@ def test_the_mirror_comes_from_the_machine_unless_named(with_keyring, monkeypatc
     assert "MB from Debian" in KINDS["armnn-ref"].pending()
     monkeypatch.setenv("NNCONFORM_DEBIAN_MIRROR", "http://example.org/other/")
     assert mirror.find_mirror().url == "http://example.org/other"
+
+
+def test_sources_that_apt_cannot_read(with_keyring):
+    (with_keyring / "sources.list").write_text("nonsense")
+    with pytest.raises(Unavailable, match=r"apt cannot read.*Malformed line 1.*NNCONFORM_DEBIAN_MIRROR"):
+        mirror.find_mirror()
+
+
+@pytest.mark.parametrize("slashes", ["", "//"])
+@pytest.mark.parametrize("named", [False, True])
+def test_a_file_is_fetched_through_a_list_of_mirrors(with_keyring, monkeypatch, named, slashes):
+    (with_keyring / "second/pool").mkdir(parents=True)
+    (with_keyring / "second/pool/file").write_bytes(b"content")
+    mirrors = with_keyring / "debian.list"
+    mirrors.write_text(f"copy:{with_keyring}/first\tpriority:1\ncopy:{with_keyring}/second\tpriority:2\n")
+    url = f"mirror+file:{slashes}{mirrors}"
+    if named:
+        monkeypatch.setenv("NNCONFORM_DEBIAN_MIRROR", url)
+    else:
+        (with_keyring / "sources.list").write_text(f"deb {url} trixie main")
+    fetch_file("pool/file", hashlib.sha256(b"content").hexdigest(), with_keyring / "fetched")
+    assert (with_keyring / "fetched").read_bytes() == b"content"
 
 
 def test_an_unreachable_mirror(with_keyring, monkeypatch):
