@@ -24,6 +24,7 @@ def junit(run: Run) -> bytes:
         root.append(_suite(text, facts, list(_of_a_target(run, text))))
     for element in (root, *root):
         element.attrib |= {count: str(len(list(element.iter(tag)))) for count, tag in _COUNTS.items()}
+    del root.attrib["skipped"]  # Jenkins's xUnit plug-in checks against junit-10.xsd, which has it only for one suite.
     indent(root)
     return bytes(tostring(root, "utf-8", xml_declaration=True) + b"\n")
 
