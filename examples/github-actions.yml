@@ -1,4 +1,8 @@
 # .github/workflows/conformance.yml: a gate on every change, and a fresh seed every night.
+#
+# Until you commit a baseline an empty one stands in, so any defect is red. To accept those that are there today,
+# unpack a run's `conformance` artifact into a folder of that name, run this, and commit the file:
+#     nnconform accept conformance --baseline nnconform-baseline.toml --reason "there before the gate"
 name: conformance
 on:
   pull_request:
@@ -16,6 +20,7 @@ jobs:
         with:
           python-version: "3.11"
       - run: pip install "$NNCONFORM"
+      - run: touch nnconform-baseline.toml
       - run: nnconform suite $FLAGS --out runs/suite
       - if: ${{ !cancelled() && github.event_name != 'schedule' }}
         run: nnconform fuzz $FLAGS --seed 1 --cases 5000 --out runs/fuzz

@@ -1,4 +1,8 @@
 # .gitlab-ci.yml: a gate in four shards on every change, and a fresh seed in scheduled pipelines.
+#
+# Until you commit a baseline an empty one stands in, so any defect is red. To accept those that are there today,
+# unpack the artifact of a pipeline's `report` job, run this, and commit the file:
+#     nnconform accept conformance --baseline nnconform-baseline.toml --reason "there before the gate"
 variables:
   NNCONFORM: git+https://example.com/nnconform.git # Where you keep it, with @TAG to pin a release.
   FLAGS: --target onnx:plugin.py:run --baseline nnconform-baseline.toml --min-judged 200
@@ -7,6 +11,7 @@ default:
   image: python:3.11-bookworm
   before_script:
     - pip install "$NNCONFORM"
+    - touch nnconform-baseline.toml
 
 .run:
   stage: test
