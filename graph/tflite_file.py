@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from nnconform.graph.model import STORAGE, Array, TensorType
+from nnconform.graph.tflite_versions import version_of
 
 _SCHEMA_VERSION = 3
-_OP_VERSIONS = {"BROADCAST_TO": 2}  # Runtimes register every other op from version 1.
 _SHARED_OPTIONS = {
     "Conv2D": "CONV_2D",
     "DepthwiseConv2D": "DEPTHWISE_CONV_2D",
@@ -59,7 +59,10 @@ def type_code(dtype: str) -> int:
 def serialize(operators: Sequence[Operator], inputs: Sequence[Tensor], outputs: Sequence[Tensor], about: str) -> bytes:
     used = [*inputs, *(tensor for op in operators for tensor in (*op.inputs, *op.outputs) if tensor), *outputs]
     tensors = {tensor: index for index, tensor in enumerate(dict.fromkeys(used))}
-    codes = list(dict.fromkeys(op.code for op in operators))
+    versions: dict[str, int] = {}
+    for op in operators:  # As the converter does, list each code once, with the highest version that is needed.
+        versions[op.code] = max(versions.get(op.code, 1), version_of(op))
+    codes = list(versions)
     buffers: list[tuple[Any, ...]] = [()]  # Tensors without a value share this one.
 
     def indices(group: Sequence[Tensor | None]) -> Array:
@@ -73,13 +76,13 @@ def serialize(operators: Sequence[Operator], inputs: Sequence[Tensor], outputs: 
         "main",
     )
     out = bytearray(b"\0\0\0\0TFL3")
-    _link(out, 0, (_SCHEMA_VERSION, [_operator_code(code) for code in codes], [subgraph], about, buffers))
+    _link(out, 0, (_SCHEMA_VERSION, [_operator_code(*pair) for pair in versions.items()], [subgraph], about, buffers))
     return bytes(out)
 
 
-def _operator_code(code: str) -> tuple[Any, ...]:
+def _operator_code(code: str, version: int) -> tuple[Any, ...]:
     number = getattr(schema().BuiltinOperator, code)
-    return min(number, 127), None, _OP_VERSIONS.get(code, 1), number  # The first is a byte, for old runtimes.
+    return min(number, 127), None, version, number  # The first is a byte, for old runtimes.
 
 
 def _tensor(tensor: Tensor, buffers: list[tuple[Any, ...]]) -> tuple[Any, ...]:
