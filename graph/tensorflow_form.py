@@ -1,6 +1,7 @@
 """A graph as TensorFlow's raw ops, run eagerly by the oracle and traced for the converter.
 
 A composite op is spelled as TensorFlow's own functions spell it, since that is what the converter looks for.
+No row checks its node: a defect is passed on, so that a refusal is TensorFlow's own.
 """
 
 import inspect
@@ -13,7 +14,8 @@ import numpy as np
 from nnconform.graph.images import TO_NCHW, TO_NHWC
 from nnconform.graph.model import FLOATS, STORAGE, Array, Graph, Quant, Shape
 from nnconform.graph.quantized import in_floats, scales_for
-from nnconform.graph.shapes import resolve_axis
+from nnconform.graph.tflite_limits import Inexpressible
+from nnconform.graph.validity import defects
 
 Execute = Callable[..., Any]
 """Takes a raw op's name, its operands in order and its attributes by name. An operand is a tensor, a NumPy array or
@@ -39,6 +41,20 @@ def apply(tf: Any, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
         return function(**dict(zip(inspect.signature(function).parameters, operands, strict=False)), **attrs)
 
     return evaluate(op, graph, {**{name: tf.constant(array) for name, array in graph.constants.items()}, **inputs})
+
+
+def check_traceable(graph: Graph) -> None:
+    """Raises `Inexpressible` for an invalid graph whose traced function would be valid."""
+    for node, defect in defects(graph):
+        if defect.name == "declared-shape":
+            raise Inexpressible("a TensorFlow function declares no shapes of results")
+        if node not in graph.nodes_behind(graph.outputs):
+            raise Inexpressible("a TensorFlow function drops a node that no output needs")
+
+
+def _from_front(axis: int, rank: int) -> int:
+    """An axis that is out of range stays so."""
+    return axis + rank if -rank <= axis < 0 else axis
 
 
 def _indices(values: Any) -> Array:
@@ -108,13 +124,14 @@ def _search(name: str, op: Execute, x: Any, axis: int, keepdims: bool) -> Any:
 
 
 def _along_last(name: str, op: Execute, x: Any, axis: int) -> Any:
-    perm = list(range(len(x.shape)))
-    perm[resolve_axis(axis, len(perm))], perm[-1] = perm[-1], perm[axis]
-    return op(name, x) if perm == sorted(perm) else _transposed(op, op(name, _transposed(op, x, perm)), perm)
+    axis, last = _from_front(axis, len(x.shape)), len(x.shape) - 1
+    perm = [*(last if index == axis else index for index in range(last)), axis]
+    return op(name, x) if axis == last else _transposed(op, op(name, _transposed(op, x, perm)), perm)
 
 
 def _layer_normalization(op: Execute, x: Any, scale: Any, bias: Any, axis: int, epsilon: float) -> Any:
-    axes = range(resolve_axis(axis, len(x.shape)), len(x.shape))
+    first = _from_front(axis, len(x.shape))
+    axes = (first, *range(first + 1, len(x.shape)))
     mean = _reduce("Mean", op, x, axes, True)
     variance = _reduce("Mean", op, op("SquaredDifference", x, mean), axes, True)
     normal = op("Mul", op("Sub", x, mean), op("Rsqrt", op("AddV2", variance, _like(x, epsilon))))
@@ -170,8 +187,6 @@ def _window(strides: Shape, **sizes: Shape) -> dict[str, Any]:
 
 def _conv(op: Execute, x: Any, w: Any, *bias: Any, strides: Shape, pads: Shape, dilations: Shape, groups: int) -> Any:
     x, w, window = _bordered(op, x, pads), _transposed(op, w, (1, 2, 3, 0)), _window(strides, dilations=dilations)
-    if x.shape[3] != w.shape[2] * groups:  # Conv2D would take any multiple as a number of groups.
-        raise ValueError("the channels of the input and the weights differ")
     if groups == 1:
         return _biased(op, op("Conv2D", x, w, **window), *bias)
     pairs = zip(*(op("Split", _indices(3), whole, num_split=groups) for whole in (x, w)), strict=True)
@@ -228,7 +243,7 @@ def _concat(op: Execute, *parts: Any, axis: int) -> Any:
 
 
 def _unsqueeze(op: Execute, x: Any, axes: Shape) -> Any:
-    for axis in sorted(resolve_axis(axis, len(x.shape) + len(axes)) for axis in axes):
+    for axis in sorted(_from_front(axis, len(x.shape) + len(axes)) for axis in axes):
         x = _expanded(op, x, axis)
     return x
 

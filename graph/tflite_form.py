@@ -28,6 +28,8 @@ def _as(code: str) -> Row:
 
 
 def _reduce(code: str, out: Writer, x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
+    if axes and not x.type.rank:
+        raise Inexpressible("TFLite reduces a scalar along any axis, so this reduction is valid there")
     return out.emit(code, x, out.indices(axes), keepDims=keepdims)
 
 

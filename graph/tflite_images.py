@@ -64,7 +64,9 @@ def _convolution(
     code: str, out: Writer, x: Tensor, weights: Tensor, bias: Tensor | None = None, *,
     strides: Shape, pads: Shape, dilations: Shape, groups: int = 1,
 ) -> Tensor:  # fmt: skip
-    """TFLite works the groups out from the numbers of channels."""
+    given, expected = x.type.shape[3], weights.type.shape[3]
+    if code == "CONV_2D" and given % expected == 0 and given // expected != groups:
+        raise Inexpressible("TFLite works the groups out from the channels, so this Conv is valid there")
     reach = tuple((size - 1) * step + 1 for size, step in zip(weights.type.shape[1:3], dilations, strict=True))
     x, options = _padded(out, x, reach, strides, pads)
     channels = weights.type.shape[0 if code == "CONV_2D" else 3]
