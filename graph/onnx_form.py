@@ -14,6 +14,8 @@ from nnconform.graph.quantized import in_floats
 
 IR_VERSION = 8
 OPSET = 17
+NEAREST_MODES = {"asymmetric": "floor", "half_pixel": "round_prefer_ceil", "align_corners": "round_prefer_ceil"}
+"""How our Resize rounds with each kind of coordinates."""
 
 
 class _Writer:
@@ -119,8 +121,7 @@ def _pool(op: str) -> Row:
 
 def _resize(out: _Writer, x: str, sizes: tuple[int, int], mode: str, coordinates: str) -> str:
     batch, _, _, channels = as_nhwc(out.types[out.node.inputs[0]].shape, out.node.attrs["layout"])
-    nearest = "floor" if coordinates == "asymmetric" else "round_prefer_ceil"
-    attrs = {"mode": mode, "coordinate_transformation_mode": coordinates, "nearest_mode": nearest}
+    attrs = {"mode": mode, "coordinate_transformation_mode": coordinates, "nearest_mode": NEAREST_MODES[coordinates]}
     return out.emit("Resize", x, "", "", out.constant((batch, channels, *sizes)), **attrs)
 
 

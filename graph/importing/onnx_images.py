@@ -1,12 +1,34 @@
 """ONNX's ops on images in ours. One on a single spatial axis becomes one on an image of height 1."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from nnconform.graph.importing.spelling import Row, Spelling, need, reach_of, same_pads
+import numpy as np
+
+from nnconform.graph.images import COORDINATES
+from nnconform.graph.importing.spelling import Lacking, Row, Spelling, ignoring, need, reach_of, same_pads
 from nnconform.graph.model import Shape
+from nnconform.graph.onnx_form import NEAREST_MODES
+
+_HALF = Fraction(1, 2)
+_POSITIONS: Mapping[str, Callable[[int, int, int], Fraction]] = {
+    "asymmetric": lambda index, old, new: Fraction(index * old, new),
+    "align_corners": lambda index, old, new: Fraction(index * (old - 1), max(new - 1, 1)),
+    "half_pixel": lambda index, old, new: (index + _HALF) * old / new - _HALF,
+    "pytorch_half_pixel": lambda index, old, new: ((index + _HALF) * old / new - _HALF) * (new > 1),
+    "tf_half_pixel_for_nn": lambda index, old, new: (index + _HALF) * old / new,
+}
+"""Where in an axis of a Resize's input an element of the result lies."""
+_ROUNDINGS: Mapping[str, Callable[[Fraction], Fraction | int]] = {
+    "linear": lambda position: position,
+    "floor": math.floor,
+    "ceil": math.ceil,
+    "round_prefer_floor": lambda position: math.ceil(position - _HALF),
+    "round_prefer_ceil": lambda position: math.floor(position + _HALF),
+}
 
 
 def _as_2d(sizes: Shape, fill: int = 1) -> Shape:
@@ -22,7 +44,7 @@ def _pads(given: Shape) -> Shape:
     return _as_2d(given[: len(given) // 2], 0) + _as_2d(given[len(given) // 2 :], 0)
 
 
-def _sliding(out: Spelling, x: str, reach: Shape, strides: Shape, pads: Shape, auto_pad: str) -> dict[str, Any]:
+def _sliding(out: Spelling, x: str, reach: Shape, strides: Shape, pads: Shape, auto_pad: str = "") -> dict[str, Any]:
     image, result, strides = _image_shape(out.shape(x))[2:], _image_shape(out.result_shape)[2:], _as_2d(strides)
     if auto_pad.startswith("SAME"):
         pads = same_pads(image, result, reach, strides, lower=auto_pad == "SAME_LOWER")
@@ -38,7 +60,7 @@ def _on_image(out: Spelling, op: str, x: str, *others: str, **attrs: Any) -> str
 
 def _conv(
     out: Spelling, x: str, weights: str, *bias: str, group: int = 1, dilations: Shape = (), strides: Shape = (),
-    pads: Shape = (), auto_pad: str = "", kernel_shape: Shape = (),
+    pads: Shape = (), auto_pad: str = "",
 ) -> str:  # fmt: skip
     shape, dilations = _image_shape(out.shape(weights)), _as_2d(dilations)
     window = {**_sliding(out, x, reach_of(shape[2:], dilations), strides, pads, auto_pad), "dilations": dilations}
@@ -51,13 +73,14 @@ def _conv(
 
 def _conv_transpose(
     out: Spelling, x: str, weights: str, *bias: str, group: int = 1, dilations: Shape = (), strides: Shape = (),
-    pads: Shape = (), auto_pad: str = "", **sizes: Shape,
+    pads: Shape = (), auto_pad: str = "", output_shape: Shape = (), output_padding: Shape = (),
 ) -> str:  # fmt: skip
     need(group == 1 and set(dilations) <= {1}, "groups and dilation in this op")
     shape, strides = _image_shape(out.shape(weights)), _as_2d(strides)
     image, result = _image_shape(out.shape(x))[2:], _image_shape(out.result_shape)[2:]
-    if auto_pad.startswith("SAME") or "output_shape" in sizes:
-        pads = same_pads(result, image, shape[2:], strides, lower=auto_pad != "SAME_UPPER")
+    if auto_pad.startswith("SAME") or output_shape:
+        reach = tuple(size + more for size, more in zip(shape[2:], _as_2d(output_padding, 0), strict=True))
+        pads = same_pads(result, image, reach, strides, lower=auto_pad != "SAME_UPPER")
     first = _pads(pads)[:2]
     last = [(image[axis] - 1) * strides[axis] + shape[2 + axis] - result[axis] - first[axis] for axis in (0, 1)]
     weights = out.rearranged(weights, shape, (1, 0, 2, 3))
@@ -66,14 +89,17 @@ def _conv_transpose(
 
 def _pool(
     op: str, out: Spelling, x: str, *, kernel_shape: Shape, strides: Shape = (), pads: Shape = (), auto_pad: str = "",
-    dilations: Shape = (), count_include_pad: int = 0, ceil_mode: int = 0, storage_order: int = 0,
+    dilations: Shape = (), count_include_pad: int = 0,
 ) -> str:  # fmt: skip
     need(set(dilations) <= {1}, "dilation in a pool")
+    if auto_pad.startswith("SAME"):
+        strides = strides or (1,) * len(kernel_shape)
+        pads = same_pads(out.shape(x)[2:], out.result_shape[2:], kernel_shape, strides, auto_pad == "SAME_LOWER")
     if count_include_pad and any(pads):
         x = out.emit("Pad", x, before=(0, 0, *pads[: len(pads) // 2]), after=(0, 0, *pads[len(pads) // 2 :]), value=0.0)
         pads = ()
     kernel = _as_2d(kernel_shape)
-    return _on_image(out, op, x, kernel=kernel, **_sliding(out, x, kernel, strides, pads, auto_pad))
+    return _on_image(out, op, x, kernel=kernel, **_sliding(out, x, kernel, strides, pads))
 
 
 def _global_pool(op: str, out: Spelling, x: str) -> str:
@@ -81,24 +107,46 @@ def _global_pool(op: str, out: Spelling, x: str) -> str:
 
 
 def _batch_normalization(
-    out: Spelling, x: str, *parameters: str, epsilon: float = 1e-5, training_mode: int = 0, **_: Any
+    out: Spelling, x: str, *parameters: str, epsilon: float = 1e-5, training_mode: int = 0, spatial: int = 1
 ) -> str:
-    need(not training_mode, "training_mode")
+    need(not (training_mode or any(out.step.outputs[1:])), "training_mode")  # Old opsets say so by further outputs.
+    need(spatial, "spatial=0")
     shape = out.shape(x)
     image = x if len(shape) == 4 else out.reshaped(x, (*shape[:2], 1, math.prod(shape[2:])))
     return out.reshaped(out.emit("BatchNormalization", image, *parameters, epsilon=epsilon, layout="NCHW"), shape)
 
 
 def _resize(
-    out: Spelling, x: str, *_: str, mode: str = "nearest", coordinate_transformation_mode: str = "", **others: Any
-) -> str:
-    """Its other attributes often change nothing. Where they do, the values disagree and the node is a boundary."""
-    default = "half_pixel" if out.source.opset > 10 else "asymmetric"
-    coordinates = coordinate_transformation_mode.removeprefix("pytorch_") or default
+    out: Spelling, x: str, *operands: str, mode: str = "nearest", coordinate_transformation_mode: str = "half_pixel",
+    nearest_mode: str = "round_prefer_floor", scales: tuple[float, ...] = (), axes: Shape = (), antialias: int = 0,
+    keep_aspect_ratio_policy: str = "stretch",
+) -> str:  # fmt: skip
+    """Ours has fewer choices, so this looks for coordinates with which it reads the very same places."""
     need(mode in ("nearest", "linear"), f"mode={mode}")
-    need(coordinates in ("half_pixel", "asymmetric", "align_corners"), f"{coordinates} coordinates")
-    sizes = _image_shape(out.result_shape)[2:]
-    return _on_image(out, "Resize", x, sizes=sizes, mode=mode, coordinates=coordinates, layout="NCHW")
+    need(not antialias, "antialias")
+    need(keep_aspect_ratio_policy == "stretch", f"keep_aspect_ratio_policy={keep_aspect_ratio_policy}")
+    old, new = _image_shape(out.shape(x)), _image_shape(out.result_shape)
+    need(old[:2] == new[:2], "resizing the batch or the channels")
+    coordinates = coordinate_transformation_mode.removesuffix("_symmetric")  # Alike where the scales are exact.
+    if out.source.opset <= 10:
+        need(mode == "linear" or min(np.subtract(new, old)) >= 0, "a rule for shrinking in this opset")
+        coordinates, nearest_mode, operands = "asymmetric", "floor", ("", *operands)
+    need(coordinates in _POSITIONS, f"{coordinates} coordinates")
+    given = out.value(operands[1]).tolist() if any(operands[1:2]) else scales
+    for axis, scale in zip(axes or range(len(given)), given, strict=False):
+        is_exact = math.isclose(out.shape(x)[axis] * scale, out.result_shape[axis], rel_tol=1e-6)
+        need(is_exact, "a scale that does not give a whole size")
+
+    def places(coordinates: str, nearest_mode: str) -> list[Fraction | int]:
+        position, rounded = _POSITIONS[coordinates], _ROUNDINGS[nearest_mode if mode == "nearest" else mode]
+        sizes = zip(old[2:], new[2:], strict=True)
+        return [min(max(rounded(position(index, a, b)), 0), a - 1) for a, b in sizes for index in range(b)]
+
+    theirs = places(coordinates, nearest_mode)
+    for ours in sorted(COORDINATES, key=lambda ours: not coordinates.endswith(ours)):
+        if places(ours, NEAREST_MODES[ours]) == theirs:
+            return _on_image(out, "Resize", x, sizes=new[2:], mode=mode, coordinates=ours, layout="NCHW")
+    raise Lacking(f"{coordinates} coordinates" + f" with nearest_mode={nearest_mode}" * (mode == "nearest"))
 
 
 def _blocks(op: str, out: Spelling, x: str, blocksize: int, mode: str = "DCR") -> str:
@@ -107,12 +155,14 @@ def _blocks(op: str, out: Spelling, x: str, blocksize: int, mode: str = "DCR") -
 
 
 ROWS: Mapping[str, Row] = {
-    **{op: partial(_pool, op) for op in ("MaxPool", "AveragePool")},
+    **{op: ignoring(partial(_pool, op), "ceil_mode", "storage_order") for op in ("MaxPool", "AveragePool")},
     **{op: partial(_blocks, op) for op in ("DepthToSpace", "SpaceToDepth")},
-    **dict.fromkeys(("Resize", "Upsample"), _resize),
-    "Conv": _conv,
-    "ConvTranspose": _conv_transpose,
+    # These matter only to cubic interpolation and to cropping.
+    "Resize": ignoring(_resize, "cubic_coeff_a", "exclude_outside", "extrapolation_value"),
+    "Upsample": _resize,
+    "Conv": ignoring(_conv, "kernel_shape"),
+    "ConvTranspose": ignoring(_conv_transpose, "kernel_shape"),
     "GlobalAveragePool": partial(_global_pool, "ReduceMean"),
     "GlobalMaxPool": partial(_global_pool, "ReduceMax"),
-    "BatchNormalization": _batch_normalization,
+    "BatchNormalization": ignoring(_batch_normalization, "momentum"),
 }

@@ -11,12 +11,19 @@ import numpy as np
 from nnconform.graph.importing.source import Source, Step
 from nnconform.graph.importing.spelling import Row, Spelling, need
 from nnconform.graph.model import QUANTIZED, Array, Quant, TensorType
+from nnconform.graph.onnx_file import CODES
 
 _PAIR = ("QuantizeLinear", "DequantizeLinear")
+_USUAL_TYPES = {0, *(CODES[np.dtype(name)] for name in ("float32", "int8", "uint8"))}  # 0 leaves the type open.
 
 
-def _quant(out: Spelling, x: str, scale: str, zero: str = "", *, axis: int = 1, **others: Any) -> Quant:
-    need(not others.get("block_size"), "scales by block")
+def _quant(
+    out: Spelling, x: str, scale: str, zero: str = "", *, axis: int = 1, block_size: int = 0, output_dtype: int = 0,
+    precision: int = 0, saturate: int = 1,
+) -> Quant:  # fmt: skip
+    """Only the 8-bit floats, which we lack, heed `saturate`."""
+    need(not block_size, "scales by block")
+    need({output_dtype, precision} <= _USUAL_TYPES, "quantizing in or to this type")
     scales, zeros = out.value(scale).ravel(), out.integers(zero) if zero else (0,)
     need(scales.dtype == np.float32 and scales.min() >= 1e-30, "scales that are not positive float32")
     if scales.size == 1:
@@ -70,11 +77,13 @@ def _quantized_op(row: Row, before: Mapping[int, Step], after: Step, out: Spelli
     need(quant.axis is None, "quantizing by channel")
     out.source = replace(out.source, quants={after.outputs[0]: quant})
     operands, dtype = list(inputs), out.value(inputs[0]).dtype
-    for at, step in before.items():
-        value, own = out.value(inputs[at]), _quant(out, *step.inputs, **step.attrs)
-        if value.dtype == np.int32:  # A bias. If its scale is not the one that we imply, the values disagree.
-            continue
-        if value.dtype != dtype and own.axis is None:
+    quants = {at: _quant(out, *step.inputs, **step.attrs) for at, step in before.items()}
+    for at, own in quants.items():
+        value = out.value(inputs[at])
+        if value.dtype == np.int32:
+            implied = np.multiply(quants[0].scales, quants[1].scales)
+            need(not own.zero_point and np.allclose(own.scales, implied, 1e-5, 0), "a bias with a scale of its own")
+        elif value.dtype != dtype and own.axis is None:
             operands[at] = _in_other_type(out, inputs[at], value, own)
         else:
             operands[at] = _with_quant(out, inputs[at], own)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nnconform.graph.importing import onnx_images, onnx_quantized, spelling
-from nnconform.graph.importing.spelling import Row, Spelling, as_op, chained, need
+from nnconform.graph.importing.spelling import Row, Spelling, as_op, chained, ignoring, need
 from nnconform.graph.importing.translation import Dialect
 from nnconform.graph.model import Shape
 
@@ -89,8 +89,14 @@ def _softmax(op: str, out: Spelling, x: str, axis: int | None = None) -> str:
 def _layer_normalization(
     out: Spelling, x: str, scale: str, bias: str = "", *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> str:
+    need(stash_type == 1, f"stash_type={stash_type}")
     bias = bias or out.operand(np.zeros_like(out.value(scale)))
     return out.emit("LayerNormalization", x, scale, bias, axis=axis, epsilon=epsilon)
+
+
+def _dropout(out: Spelling, x: str, ratio: str = "", training_mode: str = "") -> str:
+    need(not (training_mode and out.value(training_mode).any()), "training_mode")
+    return out.emit("Identity", x)
 
 
 def _transpose(out: Spelling, x: str, perm: Shape = ()) -> str:
@@ -126,8 +132,9 @@ ROWS: Mapping[str, Row] = {
     **{f"Reduce{op}": partial(_reduce, f"Reduce{op}") for op in ("Sum", "Mean", "Max", "Min", "Prod")},
     **{op: partial(_search, op) for op in ("ArgMax", "ArgMin")},
     **{op: partial(_softmax, op) for op in ("Softmax", "LogSoftmax")},
-    **dict.fromkeys(("Reshape", "Flatten"), spelling.reshape),
-    **dict.fromkeys(("Cast", "CastLike"), spelling.cast),
+    **dict.fromkeys(("Reshape", "Flatten"), ignoring(spelling.reshape, "allowzero", "axis")),
+    # Only the 8-bit floats, which we lack, saturate or have a choice of rounding.
+    **dict.fromkeys(("Cast", "CastLike"), ignoring(spelling.cast, "to", "saturate", "round_mode")),
     "Max": chained("Max"),
     "Min": chained("Min"),
     "Sum": chained("Add"),
@@ -141,7 +148,7 @@ ROWS: Mapping[str, Row] = {
     "Gemm": _gemm,
     "MatMul": _matmul,
     "LayerNormalization": _layer_normalization,
-    "Dropout": lambda out, x, *_, **__: out.emit("Identity", x),
+    "Dropout": ignoring(_dropout, "ratio", "seed"),
     "Transpose": _transpose,
     "Concat": spelling.concat,
     "Expand": spelling.expand,
@@ -149,7 +156,7 @@ ROWS: Mapping[str, Row] = {
     "Squeeze": lambda out, x, axes=(): spelling.squeeze(out, x, _listed(out, axes)),
     "Unsqueeze": lambda out, x, axes: out.emit("Unsqueeze", x, axes=_listed(out, axes)),
     "Slice": _slice,
-    "Split": lambda out, x, *_, axis=0, **__: spelling.split(out, x, axis),
+    "Split": ignoring(lambda out, x, *_, axis=0: spelling.split(out, x, axis), "split", "num_outputs"),
     "Pad": _pad,
     "Gather": spelling.gather,
 }

@@ -95,11 +95,24 @@ class Spelling:
 
 
 Row = Callable[..., str | list[str]]
-"""Takes the spelling, the operands' names and the attributes by name, and returns the names of the results."""
+"""Takes the spelling, the operands' names and the attributes by name, and returns the names of the results.
+
+It names every attribute that it understands, so that any other makes the node a boundary.
+"""
 
 
 def as_op(op: str, **defaults: Any) -> Row:
-    return lambda out, *inputs, **attrs: out.emit(op, *inputs, **{**defaults, **attrs})
+    def row(out: Spelling, *inputs: str, **attrs: Any) -> str:
+        for key in attrs:
+            need(key in OPS[op].attrs, key)
+        return out.emit(op, *inputs, **{**defaults, **attrs})
+
+    return row
+
+
+def ignoring(row: Row, *idle: str) -> Row:
+    """For attributes that change nothing, or only the types and shapes, which the reference runtime has given."""
+    return lambda out, *inputs, **attrs: row(out, *inputs, **{key: attrs[key] for key in attrs if key not in idle})
 
 
 def chained(op: str) -> Row:
@@ -113,14 +126,14 @@ def chained(op: str) -> Row:
     return row
 
 
-def cast(out: Spelling, x: str, *_: str, **__: Any) -> str:
+def cast(out: Spelling, x: str, *_: str) -> str:
     if out.type(x).quant == Quant() and out.result_dtype == "float32":  # Plain bytes, such as an image's.
         return out.emit("Dequantize", x)
     need(out.result_dtype in OPS["Cast"].dtypes, f"a cast to {out.result_dtype.removeprefix('q')}")
     return out.emit("Cast", x, to=out.result_dtype)
 
 
-def reshape(out: Spelling, x: str, *_: str, **__: Any) -> str:
+def reshape(out: Spelling, x: str, *_: str) -> str:
     return out.emit("Reshape", x, shape=out.result_shape)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nnconform.graph.importing import spelling
-from nnconform.graph.importing.spelling import Row, Spelling, as_op, chained, need, reach_of, same_pads
+from nnconform.graph.importing.spelling import Row, Spelling, as_op, chained, ignoring, need, reach_of, same_pads
 from nnconform.graph.importing.translation import Dialect
 from nnconform.graph.model import QUANTIZED, Shape
 from nnconform.graph.quantized import scales_for
@@ -22,6 +22,12 @@ _ACTIVATIONS: Mapping[int, Row] = {
     4: as_op("Tanh"),
 }
 _HYBRID_TOLERANCE = 0.1
+_IDLE = (
+    *("depthMultiplier", "keepNumDims", "newShape", "numSplits", "valuesCount"),  # The shapes say these,
+    *("inDataType", "outDataType", "outputType", "quantizedBiasType"),  # and the types these.
+    "potScaleInt16",  # We lack int16.
+    "asymmetricQuantizeInputs",  # We do not round the input of quantized weights at all.
+)
 
 
 def _activated(row: Row) -> Row:
@@ -36,9 +42,9 @@ def _activated(row: Row) -> Row:
     return with_activation
 
 
-def _plain(op: str) -> Row:
-    """For an operator whose options do not change what it means."""
-    return lambda out, *inputs, **_: out.emit(op, *inputs)
+def _select(out: Spelling, condition: str, a: str, b: str) -> str:
+    need(out.shape(condition) in ((), out.shape(a)), "a condition along the first axis")
+    return out.emit("Where", condition, a, b)
 
 
 def _weights(out: Spelling, x: str, weights: str) -> str:
@@ -57,7 +63,7 @@ def _sliding(image: Shape, result: Shape, reach: Shape, padding: int, strideH: i
 
 def _conv(
     op: str, out: Spelling, x: str, weights: str, *bias: str, dilationHFactor: int, dilationWFactor: int,
-    padding: int, strideH: int, strideW: int, **_: Any,
+    padding: int, strideH: int, strideW: int,
 ) -> str:  # fmt: skip
     dilations, shape = (dilationHFactor, dilationWFactor), out.shape(weights)
     window = _sliding(out.shape(x), out.result_shape, reach_of(shape[1:3], dilations), padding, strideH, strideW)
@@ -66,7 +72,7 @@ def _conv(
 
 
 def _conv_transpose(
-    out: Spelling, sizes: str, weights: str, x: str, *bias: str, padding: int, strideH: int, strideW: int, **_: Any
+    out: Spelling, sizes: str, weights: str, x: str, *bias: str, padding: int, strideH: int, strideW: int
 ) -> str:
     window = _sliding(out.result_shape, out.shape(x), out.shape(weights)[1:3], padding, strideH, strideW)
     return out.emit("ConvTranspose", x, _weights(out, x, weights), *bias, **window)
@@ -77,14 +83,17 @@ def _pool(op: str, out: Spelling, x: str, filterHeight: int, filterWidth: int, *
     return out.emit(op, x, kernel=kernel, **_sliding(out.shape(x), out.result_shape, kernel, **options))
 
 
-def _fully_connected(out: Spelling, x: str, weights: str, *bias: str, weightsFormat: int = 0, **_: Any) -> str:
+def _fully_connected(
+    out: Spelling, x: str, weights: str, *bias: str, weightsFormat: int = 0, quantSpec: Any = None
+) -> str:
     need(not weightsFormat, "shuffled weights")
+    need(quantSpec is None, "quant_spec")
     inner = out.shape(weights)[1]
     rows = out.reshaped(x, (math.prod(out.shape(x)) // inner, inner))
     return out.reshaped(out.emit("FullyConnected", rows, _weights(out, x, weights), *bias), out.result_shape)
 
 
-def _batch_matmul(out: Spelling, a: str, b: str, adjX: bool = False, adjY: bool = False, **_: Any) -> str:
+def _batch_matmul(out: Spelling, a: str, b: str, adjX: bool = False, adjY: bool = False) -> str:
     def adjoint(x: str) -> str:
         *batch, rows, columns = range(len(out.shape(x)))
         return out.emit("Transpose", x, perm=(*batch, columns, rows))
@@ -108,7 +117,7 @@ def _reduce(op: str, out: Spelling, x: str, axes: str, keepDims: bool = False) -
     return out.emit(op, x, axes=tuple(distinct.values()), keepdims=bool(keepDims))
 
 
-def _search(op: str, out: Spelling, x: str, axis: str, **_: Any) -> str:
+def _search(op: str, out: Spelling, x: str, axis: str) -> str:
     found = out.emit(op, x, axis=out.integers(axis)[0], keepdims=False)
     return found if out.result_dtype == "int64" else spelling.cast(out, found)
 
@@ -123,7 +132,7 @@ def _dequantize(out: Spelling, x: str) -> str:
     return out.emit("Dequantize", x) if out.type(x).quant else spelling.cast(out, x)
 
 
-def _pack(out: Spelling, *parts: str, axis: int, valuesCount: int) -> str:
+def _pack(out: Spelling, *parts: str, axis: int) -> str:
     return spelling.concat(out, *(out.emit("Unsqueeze", part, axes=(axis,)) for part in parts), axis=axis)
 
 
@@ -139,6 +148,9 @@ def _slice(out: Spelling, x: str, begin: str, sizes: str) -> str:
 
 def _strided_slice(out: Spelling, x: str, *bounds: str, offset: bool = False, **masks: int) -> str:
     need(not offset, "ends given as offsets")
+    need(
+        masks.keys() <= {f"{name}Mask" for name in ("begin", "end", "ellipsis", "newAxis", "shrinkAxis")}, "this option"
+    )
     cuts, axis = {}, 0
     entries = list(zip(*map(out.integers, bounds), strict=True))
     for position, (start, end, step) in enumerate(entries):
@@ -166,16 +178,17 @@ def _gather(out: Spelling, table: str, indices: str, axis: int = 0, batchDims: i
 
 
 def _resize(mode: str, out: Spelling, x: str, sizes: str, alignCorners: bool, halfPixelCenters: bool) -> str:
+    need(not (alignCorners and halfPixelCenters), "align_corners together with half_pixel_centers")
     coordinates = "align_corners" if alignCorners else "half_pixel" if halfPixelCenters else "asymmetric"
     return out.emit("Resize", x, sizes=out.result_shape[1:3], mode=mode, coordinates=coordinates, layout="NHWC")
 
 
 _ROWS: Mapping[str, Row] = {
-    **{code: _plain(op) for op, code in PLAIN.items()},
+    **{code: as_op(op) for op, code in PLAIN.items()},
     **{code: partial(_reduce, op) for op, code in REDUCTIONS.items()},
     **{f"ARG_{op.upper()}": partial(_search, f"Arg{op}") for op in ("Max", "Min")},
     **dict.fromkeys(("PAD", "PADV2"), _pad),
-    "SELECT": _plain("Where"),
+    "SELECT": _select,
     "ADD_N": chained("Add"),
     "SQUARE": lambda out, x: out.emit("Mul", x, x),
     "CONV_2D": partial(_conv, "Conv"),
@@ -205,8 +218,8 @@ _ROWS: Mapping[str, Row] = {
     "CONCATENATION": spelling.concat,
     "PACK": _pack,
     "UNPACK": _unpack,
-    "SPLIT": lambda out, axis, x, **_: spelling.split(out, x, *out.integers(axis)),
-    "SPLIT_V": lambda out, x, sizes, axis, **_: spelling.split(out, x, *out.integers(axis)),
+    "SPLIT": lambda out, axis, x: spelling.split(out, x, *out.integers(axis)),
+    "SPLIT_V": lambda out, x, sizes, axis: spelling.split(out, x, *out.integers(axis)),
     "SLICE": _slice,
     "STRIDED_SLICE": _strided_slice,
     "TILE": spelling.tile,
@@ -220,7 +233,7 @@ _ROWS: Mapping[str, Row] = {
 }
 
 DIALECT = Dialect(
-    {code: _activated(row) for code, row in _ROWS.items()},
+    {code: ignoring(_activated(row), *_IDLE) for code, row in _ROWS.items()},
     measures=frozenset({"SHAPE", "RANK"}),
     folds=lambda step: not step.op.startswith(("RANDOM", "VAR_HANDLE", "READ_VARIABLE", "CUSTOM")),
 )

@@ -1,16 +1,20 @@
 import os
+from dataclasses import replace
 
 import numpy as np
 import onnx
 import pytest
-from cases import f32
+from cases import f32, lone
 from model_files import noise, one_node, onnx_file, onnx_model
+from onnxruntime import InferenceSession
 
 from nnconform.conformance.models.opening import open_here
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.errors import InputError
+from nnconform.graph.importing import onnx_reader
 from nnconform.graph.onnx_form import to_onnx
+from nnconform.oracles import ort_oracle
 from nnconform.oracles.expectation import bounds_of, expect
 
 IMAGE, LINE = (1, 4, 7, 6), (1, 4, 9)
@@ -78,6 +82,17 @@ FORMS = [
         "Pad AveragePool", "AveragePool", 11, IMAGE, (),
         {"kernel_shape": [3, 3], "pads": [1] * 4, "count_include_pad": 1},
     ),
+    (
+        "Pad AveragePool", "AveragePool", 11, IMAGE, (),
+        {"kernel_shape": [2, 3], "auto_pad": "SAME_LOWER", "count_include_pad": 1},
+    ),
+    (
+        "ConvTranspose", "ConvTranspose", 11, IMAGE, (noise(4, 2, 4, 4),),
+        {"strides": [2, 2], "output_shape": [14, 12], "output_padding": [1, 1]},
+    ),
+    ("Resize", "Upsample", 7, IMAGE, (), {"scales": [1.0, 1.0, 2.0, 3.0]}),
+    ("Resize", "Resize", 10, IMAGE, (f32([1, 1, 2, 1.5]),), {}),
+    ("Resize", "Resize", 18, IMAGE, (None, f32([0.5])), {"axes": [-1], "exclude_outside": 0}),
     ("ReduceMean", "GlobalAveragePool", 11, IMAGE, (), {}),
     ("Reshape BatchNormalization Reshape", "BatchNormalization", 15, (3, 4), [1 + noise(4) ** 2] * 4, {}),
     ("Resize", "Resize", 13, IMAGE, (None, f32([1, 1, 2, 2])), {}),
@@ -98,7 +113,7 @@ def test_each_form_of_an_op_is_imported(tmp_path, ours, op, opset, x, weights, a
     [
         ("no such op", "Softplus", (), {}),
         ("mode=reflect", "Pad", ([0, 0, 1, 1, 0, 0, 1, 1],), {"mode": "reflect"}),
-        ("reference runtime's values", "Resize", (None, f32([1, 1, 1.6, 1.6])), {"nearest_mode": "ceil"}),
+        ("a whole size", "Resize", (None, f32([1, 1, 1.6, 1.6])), {}),
     ],
 )
 def test_what_our_ops_cannot_say_is_a_named_boundary(tmp_path, why, op, weights, attrs):
@@ -106,6 +121,54 @@ def test_what_our_ops_cannot_say_is_a_named_boundary(tmp_path, why, op, weights,
     ((origin, reason),) = model.boundaries.items()
     assert (origin.op, origin.name, model.nodes) == (op, "the node", [])
     assert why in reason
+
+
+def on_zeros(path, shape=IMAGE):
+    """Zeros hide a wrong import from the comparison with the reference runtime's values."""
+    np.savez(path.parent / "inputs.npz", x=np.zeros(shape, np.float32))
+    return imported(path, path.parent / "inputs.npz")
+
+
+@pytest.mark.parametrize("rounding", ["", "round_prefer_ceil", "floor", "ceil", "linear"])
+@pytest.mark.parametrize("coordinates", ["half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners"])
+def test_a_resize_is_imported_only_as_what_it_means(tmp_path, coordinates, rounding):
+    attrs = {"mode" if rounding == "linear" else "nearest_mode": rounding} if rounding else {}
+    x, checked = noise(1, 1, 4, 8), 0
+    for sizes in ([4, 8], [2, 4], [8, 16], [1, 8], [3, 2], [7, 15]):
+        path = one_node(
+            tmp_path, "Resize", 13, x.shape, None, None, [1, 1, *sizes], coordinate_transformation_mode=coordinates,
+            **attrs,
+        )  # fmt: skip
+        for node in on_zeros(path, x.shape).nodes:
+            (ours,) = ort_oracle.run(lone("Resize", x, **node.attrs))[0]
+            np.testing.assert_allclose(ours, InferenceSession(path).run(None, {"x": x})[0], atol=1e-5)
+            checked += 1
+    assert checked
+
+
+@pytest.mark.parametrize(
+    ("why", "op", "opset", "weights", "attrs"),
+    [
+        ("nearest_mode=ceil", "Resize", 13, (None, f32([1, 1, 3, 3])), {"nearest_mode": "ceil"}),
+        ("antialias", "Resize", 18, (None, None, [1, 4, 3, 3]), {"mode": "linear", "antialias": 1}),
+        ("aspect", "Resize", 18, (None, None, [5, 5]), {"axes": [2, 3], "keep_aspect_ratio_policy": "not_larger"}),
+        ("the batch or", "Resize", 13, (None, None, [2, 2, 7, 6]), {}),
+        ("training_mode", "Dropout", 13, (f32(0.5), True), {}),
+        ("stash_type", "LayerNormalization", 17, (noise(6),), {"stash_type": 16}),
+    ],
+)
+def test_an_attribute_is_heeded_even_where_the_values_agree(tmp_path, why, op, opset, weights, attrs):
+    (reason,) = on_zeros(one_node(tmp_path, op, opset, IMAGE, *weights, **attrs)).boundaries.values()
+    assert why in reason
+
+
+@pytest.mark.parametrize(("ours", "op", "opset", "x", "weights", "attrs"), FORMS, ids=[f"{f[1]}-{f[2]}" for f in FORMS])
+def test_an_unknown_attribute_makes_a_boundary(tmp_path, monkeypatch, ours, op, opset, x, weights, attrs):
+    step_of = onnx_reader.step_of  # The reference runtime would refuse a file that had one.
+    monkeypatch.setattr(
+        onnx_reader, "step_of", lambda node: replace(step := step_of(node), attrs={**step.attrs, "novel": 1})
+    )
+    assert not imported(one_node(tmp_path, op, opset, x, *weights, **attrs)).nodes
 
 
 def test_our_own_exports_come_back_whole(tmp_path):
@@ -165,6 +228,17 @@ def test_an_op_between_scales_is_one_quantized_op(tmp_path, dtype, scales):
     assert (ops_of(model), model.boundaries) == ("Quantize Conv Dequantize", {})
     assert model.nodes[1].type.dtype == f"q{dtype.__name__}"
     assert_means_the_same(model)
+
+
+def test_a_bias_with_a_scale_of_its_own_is_no_part_of_a_quantized_op(tmp_path):
+    text = """(float[1, 1, 2, 2] x) => (int8[] y) {
+        q = QuantizeLinear(x, s, z)    real = DequantizeLinear(q, s, z)
+        kernel = DequantizeLinear(w, s, z)    bias = DequantizeLinear(b, own)
+        sum = Conv(real, kernel, bias)    y = QuantizeLinear(sum, s, z)
+    }"""
+    weights = {"w": np.ones((1, 1, 1, 1), np.int8), "b": np.int32([2]), "own": f32(0.5)}
+    model = imported(onnx_file(tmp_path, text, s=f32(0.5), z=np.int8(0), **weights))
+    assert [node.type.dtype for node in model.nodes if node.op == "Conv"] == ["float32"]
 
 
 def with_external_data(folder, location):

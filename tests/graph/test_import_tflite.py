@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
@@ -7,6 +9,7 @@ from nnconform.conformance.models.opening import open_here
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.errors import InputError
+from nnconform.graph.importing import tflite_reader
 from nnconform.graph.model import Quant, TensorType
 from nnconform.graph.tflite_file import Operator, Tensor, serialize
 from nnconform.graph.tflite_form import Inexpressible, to_tflite
@@ -55,6 +58,34 @@ def test_each_form_of_an_operator_is_imported(tmp_path, ours, code, inputs, shap
     model = opened(tmp_path, serialize([Operator(code, inputs, outputs, options)], [X], outputs, "")).imported
     assert (" ".join(node.op for node in model.nodes), model.boundaries) == (ours, {})
     assert model.activations == ({model.nodes[-1].output} if "fusedActivationFunction" in options else set())
+
+
+@pytest.mark.parametrize(("ours", "code", "inputs", "shapes", "options"), FORMS, ids=[form[1] for form in FORMS])
+def test_an_option_of_a_newer_schema_makes_a_boundary(tmp_path, monkeypatch, ours, code, inputs, shapes, options):
+    read = tflite_reader._step
+    monkeypatch.setattr(tflite_reader, "_step", lambda *a: replace(step := read(*a), attrs={**step.attrs, "novel": 1}))
+    outputs = [tensor(f"y{index}", *shape) for index, shape in enumerate(shapes)]
+    assert not opened(tmp_path, serialize([Operator(code, inputs, outputs, options)], [X], outputs, "")).imported.nodes
+
+
+@pytest.mark.parametrize(
+    ("why", "code", "operands", "options"),
+    [
+        ("first axis", "SELECT", lambda x: [constant(np.array([True, False])), x, x], {}),
+        (
+            "together",
+            "RESIZE_NEAREST_NEIGHBOR",
+            lambda x: [x, constant([2, 2])],
+            {"alignCorners": True, "halfPixelCenters": True},
+        ),
+    ],
+)
+def test_another_meaning_is_a_boundary_even_where_the_values_agree(tmp_path, why, code, operands, options):
+    x, y = tensor("x", 2, 2, 2, 2), tensor("y", 2, 2, 2, 2)
+    np.savez(tmp_path / "inputs.npz", x=np.zeros(x.type.shape, np.float32))
+    data = serialize([Operator(code, operands(x), [y], options)], [x], [y], "")
+    (reason,) = opened(tmp_path, data, tmp_path / "inputs.npz").imported.boundaries.values()
+    assert why in reason
 
 
 def test_our_own_exports_come_back(tmp_path):
