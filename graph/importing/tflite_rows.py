@@ -22,12 +22,14 @@ _ACTIVATIONS: Mapping[int, Row] = {
     4: as_op("Tanh"),
 }
 _HYBRID_TOLERANCE = 0.1
+_MASKS = {"beginMask", "endMask", "ellipsisMask", "newAxisMask", "shrinkAxisMask"}
 _IDLE = (
     *("depthMultiplier", "keepNumDims", "newShape", "numSplits", "valuesCount"),  # The shapes say these,
     *("inDataType", "outDataType", "outputType", "quantizedBiasType"),  # and the types these.
     "potScaleInt16",  # We lack int16.
     "asymmetricQuantizeInputs",  # We do not round the input of quantized weights at all.
 )
+"""Options that an import need not heed."""
 
 
 def _activated(row: Row) -> Row:
@@ -148,9 +150,7 @@ def _slice(out: Spelling, x: str, begin: str, sizes: str) -> str:
 
 def _strided_slice(out: Spelling, x: str, *bounds: str, offset: bool = False, **masks: int) -> str:
     need(not offset, "ends given as offsets")
-    need(
-        masks.keys() <= {f"{name}Mask" for name in ("begin", "end", "ellipsis", "newAxis", "shrinkAxis")}, "this option"
-    )
+    need(masks.keys() <= _MASKS, "an option of this op")
     cuts, axis = {}, 0
     entries = list(zip(*map(out.integers, bounds), strict=True))
     for position, (start, end, step) in enumerate(entries):
