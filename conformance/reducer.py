@@ -20,6 +20,7 @@ def complexity(case: Case) -> tuple[float, ...]:
     return (
         len(graph.nodes),
         len(traits_of(case, UNUSUAL)),
+        len(graph.private),
         len(graph.outputs) + len(graph.constants) + sum(len(node.inputs) for node in graph.nodes),
         sum(type_.size for type_ in graph.operands.values()),
         sum(type_.rank + sum(type_.shape) for type_ in graph.types.values()),

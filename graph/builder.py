@@ -1,6 +1,6 @@
 """Writing a case down one tensor at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,14 +38,17 @@ class Builder:
         self.nodes.append(Node(op, inputs, name, self.types[name], attrs))
         return name
 
-    def case(self, *outputs: str, declares_shapes: bool = True) -> Case:
+    def case(
+        self, *outputs: str, declares_shapes: bool = True, from_model: bool = False, private: Iterable[str] = ()
+    ) -> Case:
         """Operands that no node reads are left out."""
         read = {name for node in self.nodes for name in node.inputs}
         constants = {name: value for name, value in self.constants.items() if name in read}
         inputs = {name: values for name, values in self.inputs.items() if name in read}
         operands = {name: type_ for name, type_ in self.types.items() if name in constants or name in inputs}
         dynamic = changing_size(inputs)
-        graph = Graph(operands, constants, tuple(self.nodes), outputs, declares_shapes and not dynamic, dynamic)
+        declares_shapes, private = declares_shapes and not dynamic, frozenset(private).intersection(operands)
+        graph = Graph(operands, constants, tuple(self.nodes), outputs, declares_shapes, dynamic, from_model, private)
         return Case(graph, by_run(inputs))
 
 

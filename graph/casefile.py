@@ -30,6 +30,7 @@ from nnconform.graph.validity import defect_name, defects, infer_or_guess, resiz
 FORMAT = 1
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]{0,63}")
 _QUANT_KEYS = ("scale", "zero_point", "scale_axis")
+_MARKS = ("constant", "private")
 _NOT_FINITE = ("nan", "inf", "+inf", "-inf", "infinity", "+infinity", "-infinity")
 
 
@@ -46,6 +47,8 @@ def case_document(case: Case) -> dict[str, Any]:
         "outputs": list(graph.outputs),
         "shapes": "declared" if graph.declares_shapes else "inferred",
     }
+    if graph.from_model:
+        document["from_model"] = True
     if defect := defect_name(graph):
         document["invalid"] = defect
     return document
@@ -65,6 +68,8 @@ def _quant_entry(quant: Quant | None) -> dict[str, Any]:
 
 def _operand_entry(case: Case, name: str) -> dict[str, Any]:
     entry = _type_entry(case.graph.operands[name])
+    if name in case.graph.private:
+        entry["private"] = True
     if name in case.graph.constants:
         return {**entry, "constant": True, "values": _listed(case.graph.constants[name])}
     if name in case.graph.dynamic:
@@ -97,14 +102,17 @@ def load_case(path: Path | str) -> Case:
 def parse_case(document: Any, limited: bool = True) -> Case:
     """A case that nnconform itself stored is not `limited`: a window of a model may be larger than a case file."""
     check_format("a case file", document, FORMAT)
-    fields = entries(document, ("format", "operands", "nodes", "outputs"), ("shapes", "invalid"))
+    fields = entries(document, ("format", "operands", "nodes", "outputs"), ("shapes", "invalid", "from_model"))
     operands: dict[str, TensorType] = {}
     constants: dict[str, Array] = {}
     inputs: dict[str, list[Array]] = {}
+    private: set[str] = set()
     for name, entry in typed("operands", fields["operands"], dict).items():
         with located(f"operand {name!r}"):
-            operands[_checked_name(name)], constant, values = _parse_operand(entry, limited)
-        if constant:
+            operands[_checked_name(name)], marks, values = _parse_operand(entry, limited)
+        if "private" in marks:
+            private.add(name)
+        if "constant" in marks:
             constants[name] = values[0]
         else:
             inputs[name] = values
@@ -112,7 +120,8 @@ def parse_case(document: Any, limited: bool = True) -> Case:
     outputs = tuple(typed("an output", name, str) for name in typed("outputs", fields["outputs"], list))
     shapes = typed("shapes", fields.get("shapes", "declared"), str)
     declares_shapes = choose_name("value of shapes", shapes, ("declared", "inferred")) == "declared"
-    graph = Graph(operands, constants, nodes, outputs, declares_shapes, changing_size(inputs))
+    origin = typed("from_model", fields.get("from_model", False), bool), frozenset(private)
+    graph = Graph(operands, constants, nodes, outputs, declares_shapes, changing_size(inputs), *origin)
     if limited:
         limits.check_total(graph)
     _check_wiring(graph)
@@ -156,11 +165,11 @@ def _parse_quant(fields: dict[str, Any], dtype: str) -> Quant | None:
     return Quant(scales, zero_point, axis)
 
 
-def _parse_operand(entry: Any, limited: bool) -> tuple[TensorType, bool, list[Array]]:
-    fields = entries(entry, ("dtype", "shape", "values"), ("constant", "rerun", "rerun_shape", *_QUANT_KEYS))
+def _parse_operand(entry: Any, limited: bool) -> tuple[TensorType, set[str], list[Array]]:
+    fields = entries(entry, ("dtype", "shape", "values"), (*_MARKS, "rerun", "rerun_shape", *_QUANT_KEYS))
     type_ = _parse_type(fields, limited)
-    constant = typed("constant", fields.get("constant", False), bool)
-    if constant and "rerun" in fields:
+    marks = {key for key in _MARKS if typed(key, fields.get(key, False), bool)}
+    if "constant" in marks and "rerun" in fields:
         raise InputError("a constant cannot have rerun values")
     if "rerun_shape" in fields and "rerun" not in fields:
         raise InputError("rerun_shape needs rerun values")
@@ -168,7 +177,7 @@ def _parse_operand(entry: Any, limited: bool) -> tuple[TensorType, bool, list[Ar
     if "rerun" in fields:
         rerun_type = _parse_type(fields, limited, "rerun_shape") if "rerun_shape" in fields else type_
         values.append(_parse_values(fields["rerun"], rerun_type))
-    return type_, constant, values
+    return type_, marks, values
 
 
 def _parse_values(listed: Any, type_: TensorType) -> Array:

@@ -26,6 +26,9 @@ class Sketch:
     """Of the operands, and of any result that may become one."""
     misdeclared: frozenset[str]
     """Results whose declared type is wrong on purpose, and so is kept."""
+    from_model: bool
+    private: frozenset[str]
+    """An operand stays here however it is cropped, rounded or cast, until all of it is replaced."""
 
     @staticmethod
     def of(case: Case) -> "Sketch":
@@ -36,8 +39,8 @@ class Sketch:
         }
         wrong = frozenset(node.output for node, defect in defects(graph) if defect.name == "declared-shape")
         quants = {name: type_.quant for name, type_ in graph.types.items()}
-        constants = frozenset(graph.constants)
-        return Sketch(values, constants, graph.nodes, graph.outputs, graph.declares_shapes, quants, wrong)
+        constants, origin = frozenset(graph.constants), (graph.from_model, graph.private)
+        return Sketch(values, constants, graph.nodes, graph.outputs, graph.declares_shapes, quants, wrong, *origin)
 
     def with_values(self, change: Callable[[Array], Array], names: Sequence[str] | None = None) -> "Sketch":
         changed = {name: tuple(map(change, self.values[name])) for name in (self.values if names is None else names)}
@@ -69,7 +72,12 @@ class Sketch:
             names[node.output] = builder.node(node.op, *inputs, declared=declared, **node.attrs)
         if not outputs:
             return None
-        return builder.case(*(names[name] for name in outputs), declares_shapes=self.declares_shapes)
+        return builder.case(
+            *(names[name] for name in outputs),
+            declares_shapes=self.declares_shapes,
+            from_model=self.from_model,
+            private=(names[name] for name in self.private & names.keys()),
+        )
 
     def _add_operand(self, builder: Builder, name: str) -> str:
         values, quant = self.values[name], self.quants.get(name)

@@ -84,6 +84,10 @@ class Graph:
     """Whether the runtime is told the shapes of results, or has to infer them."""
     dynamic: frozenset[str] = frozenset()
     """Inputs whose first axis is left open and changes between runs. Types give the sizes of the first run."""
+    from_model: bool = False
+    """It was cut from a model file, so a runtime gets it as its own front end would have built it."""
+    private: frozenset[str] = frozenset()
+    """Operands whose values and per-channel scales are the user's own, or were computed from those."""
 
     @cached_property
     def inputs(self) -> Mapping[str, TensorType]:
@@ -96,7 +100,8 @@ class Graph:
     @cached_property
     def digest(self) -> bytes:
         structure = repr((dict(self.operands), self.nodes, self.outputs, self.declares_shapes, sorted(self.dynamic)))
-        return _digest(structure.encode(), [self.constants])
+        origin = "from a model" * self.from_model + ",".join(sorted(self.private))
+        return _digest((structure + origin).encode(), [self.constants])
 
     def nodes_behind(self, names: Iterable[str]) -> tuple[Node, ...]:
         """The nodes that the named tensors depend on, in order."""

@@ -9,6 +9,8 @@ from nnconform.graph.ops import FLOAT32_ATTRS
 from nnconform.graph.validity import defects
 
 SHOWN_ELEMENTS = 24
+WITHHELD = "[private]"
+"""It stands for values that are the user's own, as any text may end up in public."""
 
 
 def format_number(value: Any) -> str:
@@ -23,12 +25,12 @@ def format_values(array: Array, around: int = 0) -> str:
     return f"[{' '.join(before + shown + after)}]"
 
 
-def format_quant(quant: Quant | None) -> str:
+def format_quant(quant: Quant | None, private: bool = False) -> str:
     if not quant:
         return ""
     scales = np.array(quant.scales, np.float32)
     if quant.axis is not None:
-        return f" (scales {format_values(scales)} along axis {quant.axis})"
+        return f" (scales {WITHHELD if private else format_values(scales)} along axis {quant.axis})"
     return f" (scale {format_number(scales[0])}, zero point {quant.zero_point})"
 
 
@@ -52,14 +54,15 @@ def case_lines(case: Case) -> list[str]:
     lines = []
     for name, type_ in graph.operands.items():
         constant = "constant " if name in graph.constants else ""
-        reruns = [
-            f", then {f'{TensorType.of(run[name])} = ' * (name in graph.dynamic)}{format_values(run[name])}"
-            for run in case.runs[1:]
-            if name in run
-        ]
-        lines.append(
-            f"{name}: {constant}{type_}{format_quant(type_.quant)} = {format_values(values[name])}{''.join(reruns)}"
+        private = name in graph.private
+        first, *later = (
+            WITHHELD if private else format_values(run[name]) for run in (values, *case.runs[1:]) if name in run
         )
+        reruns = [
+            f", then {f'{TensorType.of(run[name])} = ' * (name in graph.dynamic)}{shown}"
+            for run, shown in zip(case.runs[1:], later, strict=False)
+        ]
+        lines.append(f"{name}: {constant}{type_}{format_quant(type_.quant, private)} = {first}{''.join(reruns)}")
     remarks = {node.output: f"   # invalid: {defect}" for node, defect in defects(graph)}
     lines += [format_node(node) + remarks.get(node.output, "") for node in graph.nodes]
     if len(graph.outputs) > 1:

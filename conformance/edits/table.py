@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from nnconform.conformance.edits.attributes import plainer, refitted
+from nnconform.conformance.edits.made_up import all_made_up, each_made_up
 from nnconform.conformance.edits.shapes import alike_shapes, croppings, in_nhwc, lower_ranks, new_axes, resizings
 from nnconform.conformance.edits.types import plainer_dtypes, plainer_quantization
 from nnconform.conformance.edits.values import plainer_values
@@ -26,10 +27,12 @@ def _plainer_attrs(case: Case, sketch: Sketch) -> Iterator[Sketch]:
 
 
 SIMPLIFYING: Sequence[Edit] = (
+    all_made_up,
     croppings,
     subgraphs,
     without_a_node,
     plainer_wiring,
+    each_made_up,
     lower_ranks,
     plainer_dtypes,
     partial(resizings, smaller=True),
@@ -40,7 +43,10 @@ SIMPLIFYING: Sequence[Edit] = (
     alike_shapes,
     partial(resizings, smaller=False),
 )
-"""Large cuts first. The last two add elements, but can remove a trait."""
+"""The user's own values go first, in case the run ends early, and then come the large cuts.
+
+The last two add elements, but can remove a trait.
+"""
 
 VARYING: Sequence[Edit] = (
     *(edit for edit in SIMPLIFYING if edit not in (subgraphs, plainer_dtypes)),

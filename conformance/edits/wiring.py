@@ -14,11 +14,13 @@ from nnconform.oracles.expectation import model_values
 def _cut(case: Case, sketch: Sketch, keep: Sequence[Node], outputs: Sequence[str]) -> Sketch:
     """Keep some nodes, and feed them the values that the others gave them."""
     known, kept = model_values(case), {node.output for node in keep}
-    values = dict(sketch.values)
+    values, private = dict(sketch.values), set(sketch.private)
     for name in {name for node in keep for name in node.inputs} - kept - set(values):
         type_ = case.graph.types[name]
         values[name] = tuple(run.get(name, ramp(type_)) for run in known)
-    return replace(sketch, values=values, nodes=keep, outputs=outputs)
+        if any(sketch.private.intersection(node.inputs) for node in case.graph.nodes_behind([name])):
+            private.add(name)
+    return replace(sketch, values=values, nodes=keep, outputs=outputs, private=frozenset(private))
 
 
 def subgraphs(case: Case, sketch: Sketch) -> Iterator[Sketch]:
@@ -60,8 +62,9 @@ def plainer_wiring(case: Case, sketch: Sketch) -> Iterator[Sketch]:
                 yield sketch.with_node(node, replace(node, inputs=before + after))
             if reads.count(name) > 1 and name in sketch.values:
                 split = sketch.with_node(node, replace(node, inputs=(*before, "copy", *after)))
-                constants = sketch.constants | {"copy"} if name in sketch.constants else sketch.constants
-                yield replace(split, values={**sketch.values, "copy": sketch.values[name]}, constants=constants)
+                constants, private = (s | {"copy"} if name in s else s for s in (sketch.constants, sketch.private))
+                values = {**sketch.values, "copy": sketch.values[name]}
+                yield replace(split, values=values, constants=constants, private=private)
 
 
 def swapped_operands(case: Case, sketch: Sketch) -> Iterator[Sketch]:

@@ -1,6 +1,7 @@
 """Knowing a model that nnconform wrote for a finding, and giving a case other inputs."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from nnconform.conformance.models.inputs import read_inputs
@@ -27,7 +28,7 @@ def case_behind(path: Path) -> Case | None:
 
 
 def with_inputs(case: Case, path: Path) -> Case:
-    """Inputs that are those of one of its runs leave the case as it is."""
+    """Inputs that are those of one of its runs leave the case as it is. Any others are the user's own."""
     graph = case.graph
     slots = [
         Slot((name,), name, STORAGE[t.dtype], (f"{name}.0", *t.shape[1:]) if name in graph.dynamic else t.shape)
@@ -36,7 +37,8 @@ def with_inputs(case: Case, path: Path) -> Case:
     given = Case(graph, (read_inputs(path, slots, {}),))
     if any(Case(graph, (run,)).digest == given.digest for run in case.runs):
         return case
-    changed = Case(graph, (case.runs[0], *given.runs)) if graph.dynamic else given
+    runs = (case.runs[0], *given.runs) if graph.dynamic else given.runs
+    changed = Case(replace(graph, private=graph.private.union(graph.inputs)), runs)
     if fault := resizing_fault(changed):
         raise InputError(f"{path}: {fault}")
     return changed

@@ -44,4 +44,4 @@ class Imported:
             names[node.output] = builder.node(
                 node.op, *map(names.__getitem__, node.inputs), declared=node.type, **node.attrs
             )
-        return builder.case(*map(names.__getitem__, outputs))
+        return builder.case(*map(names.__getitem__, outputs), from_model=True, private=names.values())
