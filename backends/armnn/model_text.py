@@ -32,7 +32,8 @@ def encode(graph: Graph) -> bytes:
     position = {name: index for index, name in enumerate([*graph.operands, *(n.output for n in graph.nodes)])}
     quants, scalars = _quants(graph), _scalars(graph)
     for name, type_ in graph.operands.items():
-        fields = {**_element(type_.dtype, quants[name]), "shape": type_.shape}
+        shape = type_.shape if name in scalars else at_least_rank_1(type_.shape)
+        fields = {**_element(type_.dtype, quants[name]), "shape": shape}
         if name in graph.constants:
             lines.append(_line("Constant", **fields, data=graph.constants[name].tobytes()))
         else:
@@ -77,13 +78,16 @@ def _check_expressible(graph: Graph) -> None:
 
 
 def _scalars(graph: Graph) -> set[str]:
-    """The tensors that are `Dimensionality::Scalar`. Any other of rank 0 has shape [1]."""
-    scalars = {name for name, type_ in graph.operands.items() if not type_.shape}
+    """The tensors that are `Dimensionality::Scalar`. Any other of rank 0 has shape [1].
+
+    A model has none, because Arm NN's parser and delegate give every scalar the shape [1].
+    """
+    scalars = {name for name, type_ in graph.operands.items() if not (type_.shape or graph.from_model)}
     for node in graph.nodes:
         if node.op in {*_KEEP_SCALARS, "Gather"} and node.inputs[-1] in scalars:
             scalars.add(node.output)
         elif node.op == "Gather" and not graph.types[node.inputs[1]].shape and node.type.shape:
-            raise Unsupported("a computed index of rank 0 has shape [1]")
+            raise Unsupported("an imported or computed index of rank 0 has shape [1]")
     return scalars
 
 
