@@ -1,6 +1,7 @@
 """What makes a finding ready to file upstream: `repro.py`, `repro.cpp` for Arm NN, and `issue.md`."""
 
 import math
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
@@ -21,6 +22,7 @@ from nnconform.graph.text import case_lines
 from nnconform.graph.tflite_form import to_tflite
 from nnconform.graph.validity import defects
 from nnconform.reports import wording
+from nnconform.reports.public import ELIDED, path_shortener, public
 from nnconform.reports.repro import armnn_layers, armnn_source, literals
 from nnconform.reports.repro.answers import answers
 from nnconform.reports.repro.tensorflow_source import traced_source
@@ -29,6 +31,7 @@ OWN_BUILD = (
     '${CXX:-c++} -std=c++17 repro.cpp -I"$ARMNN/include" -L"$ARMNN/lib" -Wl,-rpath,"$ARMNN/lib" -larmnn -pthread'
     " -o repro && $EMULATOR ./repro $BACKENDS"
 )
+PRIVATE_FILE = "private-values.txt"
 MOST_PASTED = 50_000
 """Characters of a script in `issue.md`. GitHub takes 65,536 in all."""
 FLAKY_ATTEMPTS = 200
@@ -47,41 +50,54 @@ SCRIPTS = {
     **dict.fromkeys(("armnn-ref", "armnn-neon", "armnn-opencl"), ("armnn", "")),
 }
 _FILTERS: Sequence[Callable[..., str]] = (
-    literals.tensor, literals.tolerance, literals.packed, literals.cpp_numbers, literals.literal, literals.comment,
-    literals.json_as_python, wording.markdown, literals.code_block, armnn_layers.spelled, one_line,
+    literals.literal, literals.comment, wording.markdown, literals.code_block, armnn_layers.spelled, one_line,
     printable, format_case,
 )  # fmt: skip
+_VALUE_FILTERS: Sequence[Callable[[Any, literals.Withheld], str]] = (
+    literals.tensor, literals.tolerance, literals.packed, literals.cpp_numbers, literals.json_as_python,
+)  # fmt: skip
+"""A template writes values only through these, which put those of a private case into `PRIVATE_FILE`."""
 
 
 def filing_files(run: Run) -> dict[str, bytes]:
-    texts = {f"findings/{entry.id}/{name}": text for entry in run.reported() for name, text in _files(run, entry)}
-    return {path: text.encode() for path, text in texts.items()}
+    shown = public(run)
+    typed = dict(zip(shown.targets, run.targets, strict=True))
+    return {
+        f"findings/{entry.id}/{name}": text.encode()
+        for entry in shown.reported()
+        for name, text in _files(shown, entry, typed[entry.finding.clue.target])
+    }
 
 
-def _files(run: Run, entry: Reported) -> list[tuple[str, str]]:
+def _files(run: Run, entry: Reported, typed_target: str) -> list[tuple[str, str]]:
     """A file that cannot be written says why in its place, so that the run's results are never lost."""
     finding = entry.finding
     about = {"run": run, "finding": finding, "kind": finding.clue.kind, "case": finding.case}
     try:
-        files, (name, program) = _programs(run, finding, about)
+        files, (name, program) = _programs(run, finding, typed_target, about)
     except Exception as error:
-        name, program = "repro.py", _render("unwritten.py", why=one_line(repr(error)))
+        name, program = "repro.py", _render("unwritten.py", why=one_line(path_shortener(run)(repr(error))))
         files = {name: program}
     try:
         issue = _render("issue.md", **about, entry=entry, name=name, program=program)
     except Exception as error:
-        issue = f"nnconform could not write this report: {wording.markdown(repr(error))}\n"
+        issue = f"nnconform could not write this report: {wording.markdown(path_shortener(run)(repr(error)))}\n"
     return [*files.items(), ("issue.md", issue)]
 
 
-def _programs(run: Run, finding: Finding, about: Mapping[str, Any]) -> tuple[dict[str, str], tuple[str, str]]:
-    """The files by name, and the name and text of the one to paste."""
+def _programs(
+    run: Run, finding: Finding, typed_target: str, about: Mapping[str, Any]
+) -> tuple[dict[str, str], tuple[str, str]]:
+    """The files by name, and the name and text of the one to paste. `typed_target` still has its absolute paths."""
     target, kind, graph = run.targets[finding.clue.target], finding.clue.kind, finding.case.graph
     template, form = SCRIPTS[target.name.partition(":")[0]]
     context = {
         **about,
         "options": target.options,
         "facts": target.facts,
+        "withheld": [] if graph.private else None,
+        "target_checksum": zlib.crc32(ascii(typed_target).encode()),
+        "names_no_path": typed_target == finding.clue.target,
         "form": form,
         "model": _FORMS[form](graph) if form else b"",
         "dtypes": {type_.dtype for type_ in graph.types.values()},
@@ -90,14 +106,21 @@ def _programs(run: Run, finding: Finding, about: Mapping[str, Any]) -> tuple[dic
         "repeats": FLAKY_ATTEMPTS if kind == "flaky" else 1,
         "timeout": math.ceil(target.timeout * (1 if kind == "hang" else PATIENCE)),
     }
-    if template != "armnn":
-        script = _render(f"{template}.py", **context)
-        return {"repro.py": script}, ("repro.py", script)
-    context["as_found"] = f"{target.facts['build']} &&\n{target.facts['run']}"
-    program = _render("armnn.cpp", **context)
-    # The paths of this machine are of no use in a report.
-    files = {"repro.py": _render("armnn.py", **context), "repro.cpp": program + _render("as_found.cpp", **context)}
-    return files, ("repro.cpp", program)
+    endings = ("cpp", "py") if template == "armnn" else ("py",)
+    files = {f"repro.{ending}": _render(f"{template}.{ending}", **context) for ending in endings}
+    pasted = f"repro.{endings[0]}"
+    if graph.private:
+        files[PRIVATE_FILE] = _render("private.txt", **context, name=pasted)
+    return files, (pasted, files[pasted])
+
+
+def _findable(path: str) -> str:
+    """Of a path whose folders were left out, the name of the file."""
+    return Path(path).name if path.startswith(ELIDED) else path
+
+
+def _withholding(write: Callable[[Any, literals.Withheld], str]) -> Callable[..., str]:
+    return jinja2.pass_context(lambda context, value: write(value, context["withheld"]))
 
 
 def _render(template: str, /, **context: Any) -> str:
@@ -116,6 +139,7 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {"wording": wording, "case_lines": case_lines, "version": version("nnconform")}
     environment.globals |= {"traced_source": traced_source, "uses_xnnpack": uses_xnnpack, "ORT_LEVELS": LEVELS}
     environment.globals |= {"Network": armnn_source.Network, "ARMNN_TYPES": armnn_source.TYPES}
-    environment.globals |= {"OWN_BUILD": OWN_BUILD, "MOST_PASTED": MOST_PASTED}
-    environment.filters |= {function.__name__: function for function in _FILTERS}
+    environment.globals |= {"OWN_BUILD": OWN_BUILD, "MOST_PASTED": MOST_PASTED, "PRIVATE_FILE": PRIVATE_FILE}
+    environment.filters |= {function.__name__: function for function in _FILTERS} | {"findable": _findable}
+    environment.filters |= {function.__name__: _withholding(function) for function in _VALUE_FILTERS}
     return environment

@@ -52,7 +52,8 @@ def heat_map(finding: Finding, target: TargetInfo) -> HeatMap | None:
     except Undefined:
         return None
     wrong = ~bounds[evidence.run][evidence.output].accepts(actual)
-    return _mapped(np.where(wrong, _levels(expected, actual), 0), expected, actual) if wrong.any() else None
+    levels = np.where(wrong, _levels(expected, actual), 0)
+    return _mapped(levels, expected, actual, bool(finding.case.graph.private)) if wrong.any() else None
 
 
 def _levels(expected: Array, actual: Array) -> Array:
@@ -62,11 +63,11 @@ def _levels(expected: Array, actual: Array) -> Array:
         return np.asarray(1 + np.digitize(np.abs((actual - right) / right), _RELATIVE_ERRORS))
 
 
-def _mapped(levels: Array, expected: Array, actual: Array) -> HeatMap:
+def _mapped(levels: Array, expected: Array, actual: Array, private: bool) -> HeatMap:
     size, width = levels.size, _width(levels)
     grid = np.pad(levels.ravel(), (0, -size % width)).reshape(-1, width)
     down, across = math.ceil(len(grid) / MOST_ROWS), math.ceil(width / MOST_COLUMNS)
-    has_values = max(grid.shape) <= MOST_WITH_VALUES
+    has_values = max(grid.shape) <= MOST_WITH_VALUES and not private
 
     def cell(row: int, column: int) -> Cell:
         values = [format_number(array.flat[row * width + column]) for array in (actual, expected) if has_values]

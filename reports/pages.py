@@ -17,9 +17,11 @@ from nnconform.graph.validity import with_true_shapes
 from nnconform.reports import alignment, drawing, heat_map, matrix, wording
 from nnconform.reports.job_summary import job_summary
 from nnconform.reports.junit import junit
+from nnconform.reports.public import public
 
 
 def page_files(run: Run) -> dict[str, bytes]:
+    run = public(run)
     return {
         "report.html": _template().render(run=run).encode(),
         "junit.xml": junit(run),

@@ -13,7 +13,7 @@ from nnconform.conformance.run import Remark, Reported, Run
 from nnconform.graph.errors import Exit
 from nnconform.graph.model import Array, TensorType
 from nnconform.graph.prose import one_line, plural, printable
-from nnconform.graph.text import format_values
+from nnconform.graph.text import WITHHELD, format_values
 
 VERDICTS = {Exit.CLEAN: "Passed", Exit.FOUND: "Failed", Exit.COULD_NOT_TEST: "Could not test"}
 
@@ -62,7 +62,8 @@ def expected(finding: Finding) -> str:
         return "refuse the graph"
     notes = [f"output {one_line(evidence.output)}"] * (len(case.graph.outputs) > 1) + ["second run"] * evidence.run
     if finding.clue.kind == "wrong-value":
-        notes.insert(0, f"within {evidence.radius:.2g}" if evidence.radius else "exact")
+        radius = "its bounds" if case.graph.private else f"{evidence.radius:.2g}"
+        notes.insert(0, f"within {radius}" if evidence.radius else "exact")
         notes += [f"first wrong at element {evidence.first_wrong}"] * (evidence.expected.size > 8)
     return f"{_tensor(evidence.expected, finding)}   {', '.join(notes)}".rstrip()
 
@@ -75,7 +76,7 @@ def actual(finding: Finding, limit: int = 400) -> str:
 
 
 def _tensor(array: Array, finding: Finding) -> str:
-    values = format_values(array, finding.evidence.first_wrong)
+    values = WITHHELD if finding.case.graph.private else format_values(array, finding.evidence.first_wrong)
     return values if finding.clue.kind == "wrong-value" else f"{TensorType.of(array)} = {values}"
 
 

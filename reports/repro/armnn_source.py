@@ -3,10 +3,12 @@
 import re
 from dataclasses import replace
 
+import numpy as np
+
 from nnconform.backends.armnn.model_text import encode
 from nnconform.graph.model import Array, Graph, Tensors
 from nnconform.reports.repro.armnn_layers import ROWS, Line, piece_shapes, real, shape, spelled
-from nnconform.reports.repro.literals import cpp_numbers
+from nnconform.reports.repro.literals import Withheld, cpp_numbers
 
 TYPES = {
     "float32": ("float", "Float32"),
@@ -23,8 +25,8 @@ TYPES = {
 class Network:
     """`paragraphs` holds the statements, layer by layer. Inputs and outputs are bound in order, from 0."""
 
-    def __init__(self, graph: Graph) -> None:
-        self._graph, self._tensors = graph, list(graph.types)
+    def __init__(self, graph: Graph, withheld: Withheld) -> None:
+        self._graph, self._tensors, self._withheld = graph, list(graph.types), withheld
         is_plain = all(re.fullmatch(r"[a-z]\d+", name) for name in self._tensors)
         self._names = self._tensors if is_plain else [f"t{position}" for position in range(len(self._tensors))]
         self._lines = [self._parsed(text) for text in encode(graph).decode().split("\n")[1:]]
@@ -87,23 +89,24 @@ class Network:
         return name
 
     def _wire(self, name: str, layer: str, operands: list[str], line: Line) -> None:
-        arguments = [layer, spelled(operands), _info(line), *filter(None, [line.fields.get("take")])]
+        arguments = [layer, spelled(operands), _info(line, self._withheld), *filter(None, [line.fields.get("take")])]
         self.paragraphs[-1].append(f"auto* {name} = Wire({', '.join(arguments)})")
 
     def _constant(self, position: int) -> str:
         return self._data(position, self._graph.constants[self._tensors[position]])
 
     def _data(self, position: int, values: Array) -> str:
-        return f"Data<{TYPES[values.dtype.name][0]}>({_info(self._lines[position])}, {cpp_numbers(values)})"
+        info, numbers = _info(self._lines[position], self._withheld), cpp_numbers(values, self._withheld)
+        return f"Data<{TYPES[values.dtype.name][0]}>({info}, {numbers})"
 
 
-def _info(line: Line) -> str:
+def _info(line: Line, withheld: Withheld) -> str:
     sizes = shape(line.numbers("shape")) if "shape" in line.fields else "TensorShape(Dimensionality::NotSpecified)"
     dtype, quantization = TYPES[line.fields["type"]][1], []
     if "scales" in line.fields:
-        scales = [real(word) for word in line.fields["scales"].split(",")]
-        quantization = [scales[0], line.fields["zero"]]
+        scales = line.fields["scales"].split(",")
+        quantization = [real(scales[0]), line.fields["zero"]]
         if "channels" in line.fields:
             dtype = dtype.replace("QAsymm", "QSymm")
-            quantization = [f"std::vector<float>{spelled(scales)}", line.fields["channels"]]
+            quantization = [f"Scales({cpp_numbers(np.array(scales, np.float32), withheld)})", line.fields["channels"]]
     return f"TensorInfo({', '.join([sizes.replace('TensorShape{', '{'), f'DataType::{dtype}', *quantization])})"

@@ -16,6 +16,9 @@ WIDTH = 96
 MOST_LISTED = 512
 """A longer tensor is packed, as nobody reads it."""
 
+Withheld = list[str] | None
+"""For a private case, the lines of its file of values. They are added here, and the source only refers to them."""
+
 
 def number(value: Any) -> str:
     """The shortest text that gives the same element back by way of a double."""
@@ -25,30 +28,34 @@ def number(value: Any) -> str:
     return text if text == "-0.0" else text.removesuffix(".0")
 
 
-def tensor(array: Array) -> str:
+def tensor(array: Array, withheld: Withheld = None) -> str:
     """A call of the script's own `tensor`."""
     dtype = f'"{array.dtype.name}"'
-    if array.size > MOST_LISTED:
-        return f"tensor({dtype}, {list(array.shape)}, np.frombuffer({packed(array.tobytes())}, {dtype}))"
+    if array.size > MOST_LISTED or (array.size and withheld is not None):
+        return f"tensor({dtype}, {list(array.shape)}, np.frombuffer({packed(array.tobytes(), withheld)}, {dtype}))"
     listed = ", ".join(map(number, array.ravel()))
     if len(listed) > WIDTH // 2:
         listed = _indented(textwrap.wrap(listed, WIDTH, break_on_hyphens=False))
     return f"tensor({dtype}, {list(array.shape)}, [{listed}])"
 
 
-def tolerance(array: Array) -> str:
-    return tensor(array) if array.shape else number(array[()])
+def tolerance(array: Array, withheld: Withheld) -> str:
+    return tensor(array, withheld) if array.shape or withheld is not None else number(array[()])
 
 
-def packed(data: bytes) -> str:
+def packed(data: bytes, withheld: Withheld) -> str:
     text = base64.b64encode(data).decode()
+    if withheld is not None:
+        return f"b64decode({_referred_to(text, withheld)})"
     lines = [f'"{text[start : start + WIDTH]}"' for start in range(0, len(text), WIDTH)]
     return f"b64decode({_indented(lines)})"
 
 
-def cpp_numbers(array: Array) -> str:
+def cpp_numbers(array: Array, withheld: Withheld) -> str:
     """A string of words. Unlike a list in braces, it compiles at once and stays off the stack however long it is."""
     words = [number(value) for value in array.ravel()]
+    if withheld is not None:
+        return _referred_to(" ".join(words), withheld)
     lines = textwrap.wrap(" ".join(words), WIDTH, break_on_hyphens=False)
     return _indented([f'"{line} "' for line in lines]) if lines[1:] else f'"{" ".join(words)}"'
 
@@ -58,7 +65,9 @@ def literal(text: str) -> str:
     return quoted if '"' in quoted else f'"{quoted[1:-1]}"'
 
 
-def json_as_python(text: str) -> str:
+def json_as_python(text: str, withheld: Withheld) -> str:
+    if withheld is not None:
+        return f"json.loads({packed(text.encode(), withheld)})"
     return pprint.pformat(json.loads(text), width=WIDTH, compact=True, sort_dicts=False)
 
 
@@ -70,6 +79,11 @@ def comment(text: str) -> str:
 def code_block(text: str, language: str = "text") -> str:
     fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
     return "\n".join([fence + language, *map(printable, text.strip("\n").split("\n")), fence])
+
+
+def _referred_to(line: str, withheld: list[str]) -> str:
+    withheld.append(line)
+    return f"PRIVATE[{len(withheld) - 1}]"
 
 
 def _indented(lines: list[str]) -> str:

@@ -13,7 +13,7 @@ from nnconform.graph.tensorflow_form import apply
 from nnconform.reports.repro import literals
 
 
-def traced_source(graph: Graph) -> dict[str, Any]:
+def traced_source(graph: Graph, withheld: literals.Withheld) -> dict[str, Any]:
     """Each input's shape and type, and the lines of a function of x0, x1, ..., in the order of the inputs' names."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     import tensorflow as tf  # It takes seconds, so only a finding of the converter pays for it.
@@ -30,7 +30,7 @@ def traced_source(graph: Graph) -> dict[str, Any]:
         if id(value) in names:
             return names[id(value)][0]
         if isinstance(value, np.ndarray):
-            return literals.tensor(value)
+            return literals.tensor(value, withheld)
         if isinstance(value, list):
             return f"[{', '.join(map(source, value))}]"
         return f"tf.{value.name}" if isinstance(value, np.dtype) else repr(value)

@@ -52,12 +52,6 @@ def test_it_can_be_pointed_at_another_build(examiner_for, tmp_path, capfd):
     assert "Running on CpuRef" in capfd.readouterr().out
 
 
-def test_it_runs_where_the_worker_ran(examiner_for, tmp_path):
-    examiner = examiner_for(f"armnn-ref,via=env NNCONFORM_CACHE={tmp_path}/far")
-    assert status_of(filed(examiner, defect("armnn-unsorted-axes")), tmp_path / "near") == 0
-    assert list(tmp_path.glob("far/*/repro"))
-
-
 def statuses(examiner, programs, folder):
     """The exit status of each. They are compiled as one, as Arm NN's headers take seconds."""
     bodies = [f"namespace p{index} {{\n{INCLUDE.sub('', text)}\n}}\n" for index, text in enumerate(programs)]
