@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from nnconform.graph.model import Array, Graph
+from nnconform.graph.model import Array, Case, Graph
 from nnconform.graph.slack import Slack
 
 Options = Mapping[str, str]
@@ -33,8 +33,11 @@ class Unsupported(Exception):
 class Reply:
     status: Status
     message: str = ""
+    """Why there are no outputs. With outputs, which ops the named provider or delegate left to others."""
     runs: Sequence[Sequence[Array]] = ()
     """The outputs of each run."""
+    after: tuple[Case, ...] = field(default=(), compare=False, repr=False)
+    """The cases that the same process ran before this one, oldest first."""
 
 
 def _unchanged(graph: Graph, outputs: Sequence[Array]) -> Sequence[Array]:
@@ -66,6 +69,12 @@ class Launch:
     """What a script needs to know to reach the runtime without nnconform."""
     remote: bool = False
     """The command reaches the worker over a connection, and prints `FAREWELL` and its exit status when it ends."""
+    warm_up: tuple[bytes, ...] = ()
+    """A request that each new process serves before any case, because its first call is slow."""
+    is_untried: bool = False
+    """It ran none of the small graphs that it was tried on, so its first real work may still be slow."""
+    refusal: str = ""
+    """If it ran none of those graphs, what it said to the first that it refused."""
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,23 @@ import contextlib
 import re
 import signal
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Self
 
 from nnconform.backends.process import Interrupted, Process
 from nnconform.backends.target import FAREWELL, Launch, Reply, Status, Unavailable, Unsupported, tuned
 from nnconform.backends.workers.serve import ProtocolError, decode_runs, encode_runs
 from nnconform.graph.model import Case
+from nnconform.graph.validity import defects
 
 START_SECONDS = 120
+WARM_UP_SECONDS = 60
+HISTORY = 500
 RECONNECT_PAUSES = (1.0, 2.0, 4.0, 8.0)
 _PRINTS_LAG_SECONDS = 0.1
+_ALARM_LAG_SECONDS = 1
 _LOST = Reply("undecided", "the connection to the worker was lost")
 _EXPLAINED: dict[bytes, Status] = {
     b"unsupported": "unsupported",
@@ -24,6 +30,11 @@ _EXPLAINED: dict[bytes, Status] = {
 }
 
 
+def request_for(launch: Launch, case: Case, **settings: str) -> tuple[bytes, ...]:
+    """Raises `Unsupported`."""
+    return (b"run", tuned(launch.encode(case.graph), settings), *encode_runs(case.runs))
+
+
 class Worker:
     """Starts the target on first use, and again after it dies. `stopping` is polled while waiting."""
 
@@ -31,7 +42,11 @@ class Worker:
         self.launch, self._stopping = launch, stopping
         self.version = ""
         self._process: Process | None = None
-        self.forks = self.runs_apart = self._shows_rewrites = False
+        self.forks = self.runs_apart = self._shows_rewrites = self._may_keep = False
+        self.history: deque[Case] = deque(maxlen=HISTORY)
+        """The cases that have run in the present process or forked child, oldest first."""
+        self._warm_up, self._is_patient, self._refusal = launch.warm_up, launch.is_untried, launch.refusal
+        self._is_warm = self._forks_warm = False
 
     def __enter__(self) -> Self:
         return self
@@ -61,6 +76,7 @@ class Worker:
             if status == b"ready":
                 self.version, self.forks = text.decode(errors="replace"), b"forks" in features
                 self.runs_apart, self._shows_rewrites = b"apart" in features, b"rewrites" in features
+                self._may_keep = b"keep" in features
                 return process
             why = text.decode(errors="replace")
         except EOFError:
@@ -76,26 +92,69 @@ class Worker:
         raise Unavailable(why)
 
     def run(self, case: Case, timeout: float, apart: bool = False, **settings: str) -> Reply:
-        """`apart` keeps whatever the case does to the process from later cases. It needs a worker that `runs_apart`."""
+        """`apart` keeps whatever the case does to the process from later cases. It needs a worker that `runs_apart`.
+
+        Raises `Unavailable` if the target does not start, or cannot load its runtime.
+        """
+        after = tuple(self.history)
         try:
-            model = tuned(self.launch.encode(case.graph), settings)
+            request = request_for(self.launch, case, **settings)
         except Unsupported as error:
-            return Reply("unsupported", str(error))
-        request = [*[b"apart"] * apart, b"run", model, *encode_runs(case.runs)]
-        reply = self._ask(case, request, timeout)
+            return Reply("unsupported", str(error), after=after)
+        reply = self._attempt(case, request, timeout, apart)
         # A connection that goes silent looks like a hang, so a hang must show on a new connection too.
-        if reply.status == "hung" and self.launch.remote and self._ask(case, request, timeout).status != "hung":
-            return _LOST
+        if (
+            reply.status == "hung"
+            and self.launch.remote
+            and self._attempt(case, request, timeout, apart).status != "hung"
+        ):
+            reply = _LOST
+        if reply.status == "ok":
+            self._refusal = ""
+        elif reply.status == "refused" and self._refusal and defects(case.graph):
+            reply = Reply("undecided", f"it refuses valid graphs too, and has run none: {self._refusal}")
+        return replace(reply, runs=[self.launch.decode(case.graph, run) for run in reply.runs], after=after)
+
+    def _attempt(self, case: Case, request: tuple[bytes, ...], timeout: float, apart: bool) -> Reply:
+        self.start()
+        if self._warm_up and not self._is_warm and (death := self._warm()):
+            return death
+        if not apart:
+            self.history.append(case)
+        began = time.monotonic()
+        reply = self._ask((*[b"apart"] * apart, *request), timeout + WARM_UP_SECONDS * self._is_patient, apart)
+        if self._is_patient and reply.status in ("ok", "hung"):
+            self._is_patient = False
+            if reply.status == "ok" and is_slow(time.monotonic() - began, timeout):
+                self._warm_up, self._is_warm = request, True
         return reply
 
-    def _ask(self, case: Case, request: list[bytes], timeout: float) -> Reply:
+    def _warm(self) -> Reply | None:
+        """Returns the reply only if the process did not survive, as that failure must not go unreported."""
+        reply = self._ask(self._warm_up, WARM_UP_SECONDS)
+        if not self._process or reply.status == "crashed":
+            return reply
+        self._is_warm = True
+        self._forks_warm = self._may_keep and self._ask([b"keep"], START_SECONDS).status == "ok"
+        return None
+
+    def _ask(self, request: Sequence[bytes], timeout: float, apart: bool = False) -> Reply:
         process = self.start()
+        if self._forks_warm:  # A child that hangs then ends alone, and its warm parent is left.
+            request, timeout = [b"within", b"%f" % timeout, *request], timeout + _ALARM_LAG_SECONDS
         try:
             status, *body = process.exchange(request, timeout) or [b""]
-            if status == b"ok":
-                runs = decode_runs(iter(body))
-                return Reply("ok", runs=[self.launch.decode(case.graph, list(run.values())) for run in runs])
+            if status in (b"ok", b"partly") and body:
+                message = body.pop(0).decode(errors="replace") if status == b"partly" else ""
+                return Reply("ok", message, [list(run.values()) for run in decode_runs(iter(body))])
+            if status == b"unavailable" and body:
+                self.close()
+                raise Unavailable(body[0].decode(errors="replace"))
             if status == b"crashed" and body and body[0].isdigit():
+                if not apart:
+                    self._forget()
+                if self._forks_warm and int(body[0]) == signal.SIGALRM:
+                    return Reply("hung")
                 if self.launch.remote:
                     time.sleep(_PRINTS_LAG_SECONDS)  # A reply can overtake what was printed before it.
                 return Reply("crashed", _last_words(process, -int(body[0])))
@@ -128,6 +187,8 @@ class Worker:
         except (EOFError, TimeoutError, ProtocolError):
             self.close()
             return []
+        if reply[:1] == [b"crashed"]:
+            self._forget()
         return [name.decode(errors="replace") for name in reply[1:]] if reply[:1] == [b"ok"] else []
 
     def refresh(self) -> None:
@@ -135,6 +196,7 @@ class Worker:
         if self._process and self.forks:
             with contextlib.suppress(EOFError, TimeoutError, ProtocolError):
                 if self._process.exchange([b"reset"], START_SECONDS)[:1] == [b"ready"]:
+                    self._forget()
                     return
         self.close()
 
@@ -142,6 +204,18 @@ class Worker:
         if self._process:
             self._process.close()
             self._process = None
+        self._forks_warm = False
+        self._forget()
+
+    def _forget(self) -> None:
+        """The process that ran the cases is gone."""
+        self.history.clear()
+        self._is_warm = self._forks_warm
+
+
+def is_slow(seconds: float, timeout: float) -> bool:
+    """Whether a first call took so long that it could time out on a busy machine, or that a fork should save it."""
+    return seconds > min(0.5, timeout / 4)
 
 
 def _last_words(process: Process, status: int | None) -> str:

@@ -1,31 +1,73 @@
 """Getting targets ready for a run."""
 
+import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from nnconform.backends import registry
 from nnconform.backends.registry import Spec
-from nnconform.backends.target import Say, Unavailable
-from nnconform.backends.worker import Worker
+from nnconform.backends.target import Launch, Say, Unavailable
+from nnconform.backends.worker import WARM_UP_SECONDS, Worker, is_slow, request_for
 from nnconform.conformance.examiner import Target
 from nnconform.conformance.judge import Status
 from nnconform.conformance.run import Run
 from nnconform.conformance.tally import Tally
+from nnconform.generators.suite.pairwise import pairwise
+from nnconform.graph.model import Case
 from nnconform.graph.ops import OPS
 
 TIMEOUT_SECONDS = 10
 SLOW_TIMEOUT_SECONDS = 120
+_MOST_CRASHES = 3
 
 
 def prepare(spec: Spec, say: Say, timeout: float | None = None, *, download: bool = True) -> Target:
-    """Set a target up and see that it starts. Raises `Unavailable`."""
+    """Set a target up and see how it starts. Raises `Unavailable`."""
     if not download and (pending := spec.kind.pending()):
         raise Unavailable(f"not set up ({pending}); run `nnconform targets --setup {spec.name}`")
     launch = spec.kind.set_up(spec.options, lambda line: say(f"{spec.name}: {line}"))
+    timeout = timeout or (SLOW_TIMEOUT_SECONDS if spec.kind.slow else TIMEOUT_SECONDS)
     with Worker(launch) as worker:
         worker.start()
-    timeout = timeout or (SLOW_TIMEOUT_SECONDS if spec.kind.slow else TIMEOUT_SECONDS)
+        if not spec.kind.slow or timeout < WARM_UP_SECONDS:  # A slow kind's own timeout leaves room to warm up.
+            launch = _tried(worker, timeout, lambda line: say(f"{spec.text}: {line}"))
     return Target(spec.text, spec.name, spec.options, worker.version, launch, timeout, spec.kind.slow)
+
+
+def _tried(worker: Worker, timeout: float, say: Say) -> Launch:
+    """Try small valid graphs until one runs. That shows whether the target needs to warm up, and can run anything."""
+    launch, deadline = worker.launch, time.monotonic() + WARM_UP_SECONDS
+    refusal, crashes, longest = "", 0, 0.0
+    for case in _small_cases():
+        worker.start()
+        began = time.monotonic()
+        reply = worker.run(case, max(deadline - began, timeout))
+        longest = max(longest, time.monotonic() - began)
+        match reply.status:
+            case "ok":
+                return replace(launch, warm_up=request_for(launch, case)) if is_slow(longest, timeout) else launch
+            case "hung":
+                say(f"it did not answer a first {case.graph.nodes[0].op} in {time.monotonic() - began:.0f} s")
+                return replace(launch, refusal=refusal)
+            case "crashed":
+                say(f"it crashed on a first {case.graph.nodes[0].op} ({reply.message})")
+                crashes += 1
+            case "refused":
+                refusal = refusal or reply.message
+        if crashes == _MOST_CRASHES or time.monotonic() > deadline:
+            break
+    return replace(launch, is_untried=True, refusal=refusal)
+
+
+def _small_cases() -> Iterator[Case]:
+    """One node of each op on each type, as a runtime may have only a few."""
+    seen = set()
+    for outline in pairwise():
+        if (key := (outline.steps[0].op, outline.dtype)) not in seen:
+            seen.add(key)
+            case = outline.case("a first call")
+            yield replace(case, runs=case.runs[:1])
 
 
 def enlist(run: Run, named: Sequence[Spec], say: Say, timeout: float | None = None) -> list[Target]:

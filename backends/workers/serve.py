@@ -7,6 +7,8 @@ lengths are little-endian uint32. A tensor is two strings: "DTYPE D0,D1,... NAME
     client   run MODEL COUNT (N TENSOR*N)*COUNT         compile MODEL, then run it on COUNT sets of inputs
     worker   ok COUNT (N TENSOR*N)*COUNT  |  unsupported WHY  |  refused WHY  |  garbage WHY
              |  undecided WHY                           something other than the runtime failed
+             |  partly WHY COUNT (N TENSOR*N)*COUNT     as `ok`, but some ops fell back from the named backend
+             |  unavailable WHY                         the runtime could not be loaded
 
     client   rewrites MODEL                             only to a worker that greeted with the word `rewrites`
     worker   ok NAME*                                   what its optimizer does to MODEL; nothing if it cannot say
@@ -15,11 +17,14 @@ Numbers inside a message are decimal text, and MODEL may begin with a line of se
 A worker may serve from a forked child, which makes a crash cheap.
 It then greets with `ready VERSION forks`, answers `crashed SIGNAL` when the child dies, and answers `reset`
 with `ready` once it has a new child. If it also greets with `apart`, that word before `run` has the request served
-by a copy of the child, which is then thrown away.
+by a copy of the child, which is then thrown away. If it greets with `keep`, that request makes the child the parent
+of all later ones, so that they start as warm as it is; it answers `ok 0`, or `unsupported WHY` if that is not safe.
+After that, `within SECONDS` before `run` has the child die of SIGALRM when the time is up.
 
 Run as `serve.py ADAPTER.py [KEY=VALUE]...`. The adapter defines `start(options)`, which returns the runtime's
 version and a function that compiles a model into a function from inputs to outputs. `NotImplementedError`
-means unsupported, and any other exception is a refusal. If the compiling function has an attribute `rewrites`,
+means unsupported, a failure to load code means unavailable, and any other exception is a refusal. If the compiled
+function has an attribute `partly`, that says what fell back. If the compiling function has an attribute `rewrites`,
 that is a function from a model to a list of names. Its attribute `forks` says that the runtime has started no
 thread and opened no device, so that it can serve from a child.
 """
@@ -29,12 +34,15 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
+import re
 import resource
 import runpy
 import signal
 import struct
 import sys
+import traceback
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, Callable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -44,6 +52,11 @@ MAX_REPLY_BYTES = 1 << 28
 MAX_REQUEST_BYTES = 1 << 32
 _PR_SET_PDEATHSIG = 1
 _RESET_STATUS = 86
+# A runtime passes the dynamic loader's words on in an exception of its own.
+_LOADER_FAILED = re.compile(
+    r"cannot open shared object file|error while loading shared libraries|: undefined symbol: |invalid ELF header"
+    r"|wrong ELF class|\.so[.\d]*: file too short|version `[\w.]+' not found"
+)
 
 
 class ProtocolError(Exception):
@@ -117,6 +130,20 @@ def _describe(error: BaseException) -> bytes:
     return text[:4000].encode(errors="replace")
 
 
+def _failure_to_load(error: BaseException | None) -> BaseException | None:
+    """The error, or the cause behind it, that came from importing a module or loading a library."""
+    while error:
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        # Code that a runtime generates and runs with `exec` has no `__spec__`.
+        in_import = any(frame.f_code.co_name == "<module>" and frame.f_globals.get("__spec__") for frame in frames)
+        in_ctypes = isinstance(error, OSError) and frames and frames[-1].f_globals is vars(ctypes)
+        is_said = isinstance(error, ImportError) or _LOADER_FAILED.search(str(error))
+        if is_said or in_import or in_ctypes:
+            return error
+        error = error.__cause__
+    return None
+
+
 def _answer(compile_model: Any, request: list[bytes]) -> list[bytes]:
     if request[0] == b"rewrites":
         with contextlib.suppress(Exception):
@@ -125,13 +152,26 @@ def _answer(compile_model: Any, request: list[bytes]) -> list[bytes]:
     runs = decode_runs(iter(request[2:]))
     try:
         run = compile_model(request[1])
-        return [b"ok", *encode_runs([_snapshot(run(inputs)) for inputs in runs])]
+        outputs = encode_runs([_snapshot(run(inputs)) for inputs in runs])
+        return [b"partly", run.partly.encode(), *outputs] if getattr(run, "partly", "") else [b"ok", *outputs]
     except _Garbage as error:
         return [b"garbage", str(error).encode()]
     except NotImplementedError as error:
         return [b"unsupported", _describe(error)]
     except Exception as error:
+        if cause := _failure_to_load(error):
+            return [b"unavailable", _describe(cause)]
         return [b"refused", _describe(error)]
+
+
+def _unshareable() -> set[Path] | None:
+    """The threads, devices, pipes and sockets of this process, which a fork would lose or share. None if unknown."""
+    try:
+        threads = {path for path in Path("/proc/self/task").iterdir() if path.name != str(os.getpid())}
+        descriptors = list(Path("/proc/self/fd").iterdir())  # One is the listing's own, which is closed by now.
+        return threads | {path for path in descriptors if path.exists() and not path.is_file()}
+    except OSError:
+        return None
 
 
 def _die_with_parent() -> None:
@@ -179,11 +219,23 @@ def main(adapter: str, *options: str) -> None:
         send([b"unavailable", _describe(error)])
         return
     features = [name for name in ("rewrites", "forks") if getattr(compile_model, name, None)]
-    send([b"ready", version.encode(), *map(str.encode, features)])
+    send([b"ready", version.encode(), *map(str.encode, features), *[b"keep"] * ("forks" in features)])
+    at_start = _unshareable()
     if "forks" in features:
         _become_child(send)
     while (request := unpack(read, MAX_REQUEST_BYTES)) != [b"reset"]:
-        send(_answer(compile_model, request))
+        if request[0] == b"within":
+            signal.setitimer(signal.ITIMER_REAL, float(request[1]))
+            reply = _answer(compile_model, request[2:])
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            send(reply)
+        elif request != [b"keep"]:
+            send(_answer(compile_model, request))
+        elif at_start is not None and (_unshareable() or set()) <= at_start:
+            send([b"ok", b"0"])
+            _become_child(send)
+        else:
+            send([b"unsupported", b"a call has started a thread or opened a device"])
     os._exit(_RESET_STATUS)
 
 
