@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from typing import Any, Callable, Mapping
 
@@ -39,7 +40,7 @@ def load(model: bytes, xnnpack: bool = False, delegate: str = "", reference: boo
     )
 
 
-def invoke(interpreter: Any, inputs: dict[str, Any]) -> list[Any]:
+def _feed(interpreter: Any, inputs: dict[str, Any]) -> None:
     """The model's inputs are in the order of their names."""
     pairs = list(zip(interpreter.get_input_details(), (inputs[name] for name in sorted(inputs))))
     for details, array in pairs:
@@ -48,6 +49,14 @@ def invoke(interpreter: Any, inputs: dict[str, Any]) -> list[Any]:
     interpreter.allocate_tensors()
     for details, array in pairs:
         interpreter.set_tensor(details["index"], array)
+
+
+def invoke(interpreter: Any, inputs: dict[str, Any]) -> list[Any]:
+    _feed(interpreter, inputs)
+    return _outputs(interpreter)
+
+
+def _outputs(interpreter: Any) -> list[Any]:
     interpreter.invoke()
     return [  # The Python binding will not hand over every empty tensor.
         np.empty(details["shape"], details["dtype"])
@@ -55,6 +64,23 @@ def invoke(interpreter: Any, inputs: dict[str, Any]) -> list[Any]:
         else interpreter.get_tensor(details["index"])
         for details in interpreter.get_output_details()
     ]
+
+
+def _shares(interpreter: Any) -> tuple[set[str], set[str]]:
+    """The ops that a delegate has taken so far, and those that are left."""
+    nodes, taken = interpreter._get_ops_details(), set()
+    plain = [node for node in nodes if node["op_name"] != "DELEGATE"]
+    # A delegate's node is appended to those that it replaces, which lie between its outputs and its inputs.
+    for partition in (node for node in nodes if node["op_name"] == "DELEGATE"):
+        needed = set(partition["outputs"])
+        for node in reversed(plain):
+            if needed & set(node["outputs"]):
+                taken.add(node["index"])
+                needed |= set(node["inputs"]) - set(partition["inputs"])
+    return (
+        {node["op_name"] for node in plain if node["index"] in taken},
+        {node["op_name"] for node in plain if node["index"] not in taken},
+    )
 
 
 def _smallest_model() -> bytes:
@@ -75,6 +101,8 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
     import ai_edge_litert
 
     xnnpack, delegate = uses_xnnpack(options), options.get("delegate", "")
+    named = "the delegate" if delegate else "XNNPACK" if options.get("xnnpack") == "on" else ""
+    idle = f"{named} took none of the nodes"
     # This tries the delegate, and has XNNPACK announce itself now rather than in the last words of a crash.
     load(_smallest_model(), xnnpack, delegate).allocate_tensors()
 
@@ -85,15 +113,40 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
         except (RuntimeError, ValueError) as error:
             if lacks(error) and _INVALID not in model:
                 raise NotImplementedError(str(error)) from error
+            if named and _INVALID not in model and not is_taken(model):
+                raise NotImplementedError(idle) from error
+
+    def is_taken(model: bytes) -> bool:
+        with contextlib.suppress(RuntimeError, ValueError):
+            interpreter = load(model, xnnpack, delegate)
+            if not delegate:
+                with contextlib.suppress(RuntimeError, ValueError):
+                    interpreter.allocate_tensors()
+            return bool(_shares(interpreter)[0])
+        return False
 
     def compile_model(model: bytes) -> Any:
         loaded: list[Any] = []
+
+        def check_share() -> None:
+            taken, left = _shares(loaded[0])
+            if not taken:
+                raise NotImplementedError(idle)
+            if left:
+                vars(run).update(partly=f"partly run by {named}: {', '.join(sorted(left))} fell back")
 
         def run(inputs: dict[str, Any]) -> list[Any]:
             try:
                 if not loaded:
                     loaded.append(load(model, xnnpack, delegate, options.get("kernels") == "reference"))
-                return invoke(loaded[0], inputs)
+                    if delegate:  # XNNPACK takes its share later, when tensors are allocated.
+                        check_share()
+                _feed(loaded[0], inputs)
+                if named and not delegate:
+                    check_share()
+                return _outputs(loaded[0])
+            except NotImplementedError:
+                raise
             except (RuntimeError, ValueError):
                 check_support(model, inputs)
                 raise
@@ -103,16 +156,7 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
     def rewrites(model: bytes) -> list[str]:
         interpreter = load(model, xnnpack, delegate)
         interpreter.allocate_tensors()
-        nodes = interpreter._get_ops_details()
-        # A delegate's node is appended to those that it replaces, which lie between its outputs and its inputs.
-        taken = set()
-        for partition in (node for node in nodes if node["op_name"] == "DELEGATE"):
-            needed = set(partition["outputs"])
-            for node in reversed(nodes):
-                if node["op_name"] != "DELEGATE" and needed & set(node["outputs"]):
-                    taken.add(f"delegated {node['op_name']}")
-                    needed |= set(node["inputs"]) - set(partition["inputs"])
-        return sorted(taken)
+        return sorted(f"delegated {op}" for op in _shares(interpreter)[0])
 
     vars(compile_model).update(rewrites=rewrites if xnnpack or delegate else None, forks=not delegate)
     return ai_edge_litert.__version__, compile_model

@@ -40,11 +40,14 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
     # The Python class over this binding cannot run a quint8 model, and gives a resized input the wrong rank.
     from onert.native import libnnfw_api_pybind as nnfw
 
+    # Given a list, it runs the whole graph on the first backend that loads, and does not say which that was.
+    backend = options.get("backend", "cpu").split(";")[0]
+
     def load(model: bytes, inputs: dict[str, Any]) -> Any:
         with tempfile.NamedTemporaryFile(suffix=".tflite") as file:
             file.write(model)
             file.flush()
-            session = nnfw.infer.nnfw_session(file.name, options.get("backend", "cpu"))
+            session = nnfw.infer.nnfw_session(file.name, backend)
         resize(session, inputs)  # It cannot prepare a model that has open sizes.
         session.set_prepare_config(nnfw.prepare_config.ENABLE_INTERNAL_OUTPUT_ALLOC)
         session.prepare()
@@ -81,10 +84,12 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
                 return infer(sessions[0], inputs)
             except Exception as error:
                 why = _printed_by(again) or str(error)
+                if "No loaded backends" in why:
+                    raise ImportError(f"onert cannot load the backend {backend!r}") from error
                 is_lack = _LACKS.search(why) and _INVALID not in model
                 raise (NotImplementedError if is_lack else RuntimeError)(why) from error
 
         return run
 
-    vars(compile_model).update(forks=options.get("backend", "cpu") == "cpu")
+    vars(compile_model).update(forks=backend == "cpu")
     return importlib.metadata.version("onert"), compile_model

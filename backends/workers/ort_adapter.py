@@ -6,6 +6,7 @@ One request may set `level`, `provider`, and `without`, the names of optimizers 
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import struct
@@ -21,7 +22,8 @@ LEVELS = {
     "all": "ORT_ENABLE_ALL",
 }
 _FIRST_LIST_TYPE = 6
-_INFO, _FATAL = 1, 4
+_VERBOSE, _INFO, _FATAL = 0, 1, 4
+_CPU = "CPUExecutionProvider"
 
 
 class _Node(NamedTuple):
@@ -103,6 +105,13 @@ def _printed_by(action: Callable[[], Any]) -> str:
         return log.read().decode(errors="replace")
 
 
+def placement(log: str) -> dict[str, list[str]]:
+    """Each provider that got nodes, from a verbose log. Their ops are listed only if several providers did."""
+    parts = re.split(r"placed on \[(\w+)\]", log)
+    ops = (re.findall(r"VerifyEachNodeIsAssignedToAnEp\] +(\w+) \(", part) for part in parts[2::2])
+    return dict(zip(parts[1::2], ops))
+
+
 def split_settings(request: bytes, options: dict[str, str]) -> tuple[bytes, dict[str, str]]:
     """The model, and the options with whatever the line before it sets."""
     line, _, model = request.partition(b"\n") if request.startswith(b"with ") else (b"", b"", request)
@@ -114,9 +123,13 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
     import onnxruntime as ort
     from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
-    provider = options.get("provider", "CPUExecutionProvider")
+    provider = options.get("provider", _CPU)
     if provider not in ort.get_available_providers():
         raise ValueError(f"no provider {provider!r}; this build has {', '.join(ort.get_available_providers())}")
+
+    # Its constructor turns the fallback on, and retries on the CPU before `disable_fallback` can be called.
+    never = property(lambda session: False, lambda session, value: None)
+    strict_session = type("StrictSession", (ort.InferenceSession,), {"_enable_fallback": never})
 
     def load(model: bytes, chosen: dict[str, str], save_as: str = "", severity: int = _FATAL) -> Any:
         settings = ort.SessionOptions()
@@ -128,21 +141,55 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
         settings.optimized_model_filepath = save_as
         without = chosen["without"].split(",") if "without" in chosen else None
         providers = [chosen.get("provider", provider)]
-        session = ort.InferenceSession(model, settings, providers=providers, disabled_optimizers=without)
-        session.disable_fallback()
+        session = strict_session(model, settings, providers=providers, disabled_optimizers=without)
+        if providers[0] not in session.get_providers():  # It only warns of a provider whose libraries are missing.
+            raise ImportError(f"ONNX Runtime has {providers[0]}, but could not load it")
         return session
 
-    def compile_model(request: bytes) -> Any:
-        model, chosen = split_settings(request, options)
+    def placed(model: bytes, chosen: dict[str, str]) -> dict[str, list[str]]:
+        """This takes a load of its own, as catching the prints of the real one would lose a crash's last words."""
+
+        def attempt() -> None:
+            with contextlib.suppress(Exception):
+                load(model, chosen, severity=_VERBOSE)
+
+        return placement(_printed_by(attempt))
+
+    def supported(model: bytes, chosen: dict[str, str]) -> Any:
         try:
-            session = load(model, chosen)
+            return load(model, chosen)
         except NoKernel:
             try:
                 load(model, {**chosen, "level": "none"})
             except NoKernel as error:
                 raise NotImplementedError(str(error)) from error
             raise  # The kernel is missing only for what the optimizer made of the graph.
-        return lambda inputs: session.run(None, inputs)
+
+    def compile_model(request: bytes) -> Any:
+        model, chosen = split_settings(request, options)
+        named = chosen.get("provider", provider)
+        idle = NotImplementedError(f"{named} took none of the nodes")
+        try:
+            session = supported(model, chosen)
+        except (ImportError, NotImplementedError):
+            raise
+        except Exception as error:
+            # A failure in the optimizer comes before any node is placed.
+            ops = {} if named == _CPU else placed(model, chosen) or placed(model, {**chosen, "level": "none"})
+            if ops and named not in ops:
+                raise idle from error
+            raise
+
+        def run(inputs: dict[str, Any]) -> Any:
+            return session.run(None, inputs)
+
+        if named != _CPU:
+            ops = placed(model, chosen)
+            if ops.pop(named, None) is None:
+                raise idle
+            if left := sorted({op for listed in ops.values() for op in listed}):
+                vars(run).update(partly=f"partly run by {named}: {', '.join(left)} fell back")
+        return run
 
     def optimized(model: bytes, chosen: dict[str, str]) -> list[_Node]:
         with tempfile.TemporaryDirectory() as folder:
@@ -162,5 +209,5 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
         graphs = [optimized(model, {**chosen, "level": level}) for level in levels]
         return sorted({name for pair in zip(graphs, graphs[1:]) for name in _differences(*pair)})
 
-    vars(compile_model).update(rewrites=rewrites, forks=provider == "CPUExecutionProvider")
+    vars(compile_model).update(rewrites=rewrites, forks=provider == _CPU)
     return ort.__version__, compile_model
