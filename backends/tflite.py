@@ -9,6 +9,7 @@ from nnconform.backends.target import WORKERS, Kind, Launch, Options, Say, Unava
 from nnconform.backends.workers.litert_adapter import uses_xnnpack
 from nnconform.graph.model import Graph
 from nnconform.graph.slack import Slack
+from nnconform.graph.tensorflow_form import check_traceable
 from nnconform.graph.tflite_form import Inexpressible, to_tflite
 
 _XNNPACK_SLACK = (Slack("Log", "XNNPACK's own tests allow it (test/unary-ops.h)", absolute=2 * 2.0**-23),)
@@ -21,6 +22,14 @@ def encode(graph: Graph) -> bytes:
         raise Unsupported(str(error)) from error
 
 
+def _pickled(graph: Graph) -> bytes:
+    try:
+        check_traceable(graph)
+    except Inexpressible as error:
+        raise Unsupported(str(error)) from error
+    return pickle.dumps(graph)
+
+
 def _litert(options: Options, say: Say) -> Launch:
     command = python_worker(WORKERS / "litert_adapter.py", options)
     if uses_xnnpack(options):
@@ -29,7 +38,7 @@ def _litert(options: Options, say: Say) -> Launch:
 
 
 def _converter(options: Options, say: Say) -> Launch:
-    return Launch(python_worker(WORKERS / "converter_adapter.py", options), pickle.dumps, has=op_support.CONVERTER)
+    return Launch(python_worker(WORKERS / "converter_adapter.py", options), _pickled, has=op_support.CONVERTER)
 
 
 def _onert(options: Options, say: Say) -> Launch:

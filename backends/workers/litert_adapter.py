@@ -13,6 +13,7 @@ _INVALID = b"nnconform: invalid on purpose"
 _LACKS = re.compile(
     r"""
     not\ (currently\ |yet\ )?(support|implement) | unsupported | only\ [^.]*support | support(s|ed)\ (only|currently)
+    | Didn't\ find\ op\ for\ builtin                                    # an operator's version is newer than it
     | type\ (==|!=)\ kTfLite | is_supported_type                        # an assertion about an operand's type
     | ^Node\ number\ \d+\ \((SUM|MEAN|REDUCE_\w+)\)\ failed\ to\ prepare    # reducers decline a type in silence
     """,

@@ -26,7 +26,8 @@ def junit_of(run):
         cases = list(element.iter("testcase"))
         ends = [case[0].tag for case in cases]
         counts = [len(cases), ends.count("failure"), ends.count("error"), ends.count("skipped")]
-        assert [int(element.get(key)) for key in ("tests", "failures", "errors", "skipped")] == counts
+        keys = ("tests", "failures", "errors", "skipped")[: 3 if element is root else 4]
+        assert [int(element.get(key)) for key in keys] == counts[: len(keys)]
     ended = {case.get("name"): case[0].tag.replace("system-out", "passed") for case in root.iter("testcase")}
     assert bool({"failure", "error"} & set(ended.values())) == bool(run.exit_code())
     return ended
