@@ -66,7 +66,7 @@ def _replay(examiner: Examiner, entry: Entry) -> tuple[Verdict, bool]:
     lead, failure, has_passed = entry.clues[0], None, False
     is_flaky = lead.kind == "flaky"
     for attempt in range(1 + (FLAKY_REPEATS if is_flaky else 1)):
-        verdict = examiner.examine(entry.case, fresh=attempt == 1)
+        verdict = examiner.examine(replace(entry.case, after=()) if attempt else entry.case, fresh=attempt == 1)
         failure, has_passed = verdict if verdict.kind else failure, has_passed or verdict.status == "passed"
         if failure and failure.symptom and (kinds_agree(lead, failure.symptom) or (is_flaky and has_passed)):
             return failure, True

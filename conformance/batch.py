@@ -173,7 +173,7 @@ class _Slice:
             self.outcome.hits[clue] += 1
             self.outcome.victims.setdefault(clue, []).append(mark_of(case))
             return verdict
-        return Verdict("undecided", message=f"failed once ({verdict.kind}), but never in a fresh worker")
+        return Verdict("undecided", message="it timed out once, but never again")
 
     def _recognise(self, examiner: Examiner, case: Case, verdict: Verdict) -> Clue | None:
         known = standing_of(examiner).clues
@@ -182,6 +182,8 @@ class _Slice:
 
     def _follow_up(self, examiner: Examiner, case: Case, verdict: Verdict) -> Clue | None:
         """Memory that an earlier case damaged can make an innocent one fail, so ask a fresh worker first."""
+        if case.after:
+            case, verdict = replace(case, after=()), replace(verdict, after=case.after)
         try:
             confirmed = examiner.examine(case, fresh=True)
         except Interrupted:  # A hang takes that long to repeat. It must not leave the run green.
@@ -203,7 +205,7 @@ class _Slice:
         flaky = (examiner.target.text, "flaky", signature(verdict.message))
         alike = [clue for clue in self.clues if (clue.target, clue.kind, clue.signature) == flaky]
         repeated = next((c for c in alike if not examiner.target.known or c.pattern.matches(Part.whole(case))), None)
-        return repeated or self._record(examiner, triage_flaky(examiner, case)) or next(iter(alike), None)
+        return repeated or self._record(examiner, triage_flaky(examiner, case, verdict)) or next(iter(alike), None)
 
     def _record(self, examiner: Examiner, finding: Finding | None) -> Clue | None:
         if not finding:

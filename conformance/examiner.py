@@ -1,7 +1,8 @@
 """Putting cases to one target."""
 
+import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nnconform.backends.registry import TARGETS
 from nnconform.backends.target import Launch, Reply
@@ -13,6 +14,8 @@ from nnconform.graph.slack import Slack
 from nnconform.oracles.expectation import Expectation, expect
 from nnconform.oracles.panel import identical, unanimous
 
+FLAKY_ATTEMPTS = 200
+_FLAKY_SECONDS = 3
 _KIN = {"ort": "ONNX Runtime"}
 
 
@@ -81,6 +84,8 @@ class Examiner:
 
         `quick` passes a `unanimous` result without working out its bound.
         """
+        if case.after:
+            return self._examine_after_others(case)
         agreed, self._is_first = unanimous(case) if quick else (), first
         expected = None if agreed else self.expected(case)
         if expected and expected.doubt:
@@ -92,7 +97,21 @@ class Examiner:
             return Verdict("unsupported", message=reply.message)
         if agreed and identical(reply.runs, agreed):
             return Verdict("passed", message=reply.message)
-        return judge(expected or self.expected(case), reply, _KIN.get(self.target.name, ""))
+        verdict = judge(expected or self.expected(case), reply, _KIN.get(self.target.name, ""))
+        return replace(verdict, after=reply.after) if verdict.kind else verdict
+
+    def _examine_after_others(self, case: Case) -> Verdict:
+        """Such a case fails only sometimes, so it gets many chances."""
+        self.worker.refresh()
+        alone = replace(case, after=())
+        for earlier in case.after:
+            if (reply := self.worker.run(earlier, self.target.timeout)).status == "crashed":
+                return judge(self.expected(alone), reply)
+        give_up = time.monotonic() + _FLAKY_SECONDS
+        for _ in range(FLAKY_ATTEMPTS):
+            if (verdict := self.examine(alone)).status != "passed" or time.monotonic() > give_up:
+                break
+        return verdict
 
     def variant(self, name: str, changes: Mapping[str, str]) -> "Examiner":
         """Another target, with each of this one's options that it has too. An empty change drops an option."""

@@ -6,6 +6,7 @@ from typing import Literal
 
 from nnconform.backends.target import Reply
 from nnconform.conformance.messages import signature
+from nnconform.graph.model import Case
 from nnconform.oracles.expectation import Expectation, Mismatch
 from nnconform.oracles.service import Runs
 
@@ -32,6 +33,8 @@ class Verdict:
     """The target's own words, why the case was not judged, or what else ran a part of it."""
     mismatch: Mismatch | None = None
     runs: Runs = ()
+    after: tuple[Case, ...] = ()
+    """For a failure, the cases that the same worker had run before."""
 
     @cached_property
     def symptom(self) -> Symptom | None:

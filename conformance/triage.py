@@ -5,6 +5,7 @@ import time
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from nnconform.graph.model import Case
 FLAKY_REPEATS = 16
 """How often a failure that did not repeat gets another chance."""
 _FLAKY_SECONDS = 10
+_HISTORY_ELEMENTS = 500_000
 _SHORTEST_HANG_SECONDS = 0.3
 
 
@@ -95,18 +97,37 @@ def described(examiner: Examiner, progress: Progress, others: Sequence[Examiner]
     return _finding(examiner, progress, tuple(passes_on))
 
 
-def as_it_stands(examiner: Examiner, case: Case, verdict: Verdict, flaky: bool = False) -> Finding:
-    return _finding(examiner, Progress(case, verdict, flaky), ())
+def as_it_stands(examiner: Examiner, case: Case, verdict: Verdict) -> Finding:
+    return _finding(examiner, Progress(case, verdict), ())
 
 
-def triage_flaky(examiner: Examiner, case: Case) -> Finding | None:
-    """For a failure that a fresh worker did not repeat. None if it never comes back."""
-    if not (verdict := _fails_sometimes(examiner, case)):
-        return None
-    progress = Progress(case, verdict, flaky=True)
+def triage_flaky(examiner: Examiner, case: Case, seen: Verdict) -> Finding | None:
+    """For a failure that a fresh worker did not repeat. None for a hang that never comes back, as the machine may
+    have been busy.
+    """
+    progress, comes_back = Progress(replace(case, after=_recent(seen.after) or (case,)), seen, flaky=True), True
     with _cut_short():
-        _reduce_flaky(examiner, progress)
-    return _finding(examiner, progress, ())
+        if verdict := _fails_sometimes(examiner, case):
+            progress.case, progress.verdict = case, verdict
+            _reduce_flaky(examiner, progress)
+        elif comes_back := bool(examiner.examine(progress.case).kind):
+            _shorten_history(examiner, progress)
+    return _finding(examiner, progress, ()) if comes_back or seen.kind != "hang" else None
+
+
+def _recent(history: Sequence[Case]) -> tuple[Case, ...]:
+    """As many of the last cases as a case file has room for."""
+    totals = accumulate(sum(type_.size for type_ in case.graph.operands.values()) for case in reversed(history))
+    return tuple(history[len(history) - sum(total <= _HISTORY_ELEMENTS for total in totals) :])
+
+
+def _shorten_history(examiner: Examiner, progress: Progress) -> None:
+    give_up = time.monotonic() + _FLAKY_SECONDS
+    while (middle := len(after := progress.case.after) // 2) and time.monotonic() < give_up:
+        halves = (replace(progress.case, after=half) for half in (after[middle:], after[:middle]))
+        if not (shorter := next((case for case in halves if examiner.examine(case).kind), None)):
+            return
+        progress.case = shorter
 
 
 class _Probe:
@@ -196,6 +217,8 @@ def _finding(examiner: Examiner, progress: Progress, passes_on: tuple[str, ...])
     clue = Clue(target.text, kind, verdict.symptom[1], explanation.pattern)
     evidence = _evidence(examiner, case, verdict)
     is_whole = progress.explanation is not None
+    if progress.flaky and not case.after:  # This tells a replay to try it many times.
+        case = replace(case, after=(case,))
     found = Finding(clue, target.name, explanation.subjects, case, verdict.message, evidence, passes_on, is_whole)
     return replace(found, culprit=FLAKY if progress.flaky else progress.culprit)
 

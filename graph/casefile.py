@@ -51,6 +51,8 @@ def case_document(case: Case) -> dict[str, Any]:
         document["from_model"] = True
     if defect := defect_name(graph):
         document["invalid"] = defect
+    if case.after:
+        document["after"] = [case_document(earlier) for earlier in case.after]
     return document
 
 
@@ -102,7 +104,7 @@ def load_case(path: Path | str) -> Case:
 def parse_case(document: Any, limited: bool = True) -> Case:
     """A case that nnconform itself stored is not `limited`: a window of a model may be larger than a case file."""
     check_format("a case file", document, FORMAT)
-    fields = entries(document, ("format", "operands", "nodes", "outputs"), ("shapes", "invalid", "from_model"))
+    fields = entries(document, ("format", "operands", "nodes", "outputs"), ("shapes", "invalid", "from_model", "after"))
     operands: dict[str, TensorType] = {}
     constants: dict[str, Array] = {}
     inputs: dict[str, list[Array]] = {}
@@ -126,7 +128,11 @@ def parse_case(document: Any, limited: bool = True) -> Case:
         limits.check_total(graph)
     _check_wiring(graph)
     _check_defect(graph, typed("invalid", fields.get("invalid", ""), str).strip().lower())
-    case = Case(graph, by_run(inputs))
+    with located("after"):
+        after = tuple(parse_case(earlier, limited) for earlier in typed("it", fields.get("after", []), list))
+    if any(earlier.after for earlier in after):
+        raise InputError("a case in after cannot have an after of its own")
+    case = Case(graph, by_run(inputs), after)
     if fault := resizing_fault(case):
         raise InputError(fault)
     return case

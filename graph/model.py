@@ -117,10 +117,12 @@ class Case:
     graph: Graph
     runs: tuple[Tensors, ...]
     """The inputs of each run. The graph is compiled once and then run on each in turn."""
+    after: tuple["Case", ...] = ()
+    """For a failure that comes and goes: the cases to run before it in a fresh worker."""
 
     @cached_property
     def digest(self) -> bytes:
-        return _digest(self.graph.digest + bytes([len(self.runs)]), self.runs)
+        return _digest(self.graph.digest + bytes([len(self.runs), bool(self.after)]), self.runs)
 
     def operand_values(self, run: int = 0) -> dict[str, Array]:
         return {**self.graph.constants, **self.runs[run]}

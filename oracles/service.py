@@ -15,7 +15,6 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any
 
-from nnconform.graph.errors import Defect
 from nnconform.graph.model import Array, Case
 from nnconform.oracles import ort_oracle, tensorflow_oracle
 from nnconform.oracles.refusal import Refused
@@ -95,7 +94,7 @@ def _answer(oracle: str, question: Question) -> Answer:
         runs: Runs = ORACLES[oracle].run(*question)
     except NotImplementedError:
         return ()
-    except (Refused, Defect):  # The TensorFlow form makes the checks that TensorFlow's Python layer would.
+    except Refused:
         return None
     return runs
 

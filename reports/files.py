@@ -32,6 +32,8 @@ def run_files(run: Run, pages: bool = True) -> dict[str, bytes]:
     files = {STATE: format_state(run)}
     for entry in run.reported():
         files |= {f"findings/{entry.id}/{name}": data for name, data in _case_files(entry.finding).items()}
+    for mark, case in run.oracle_failures.items():
+        files[f"oracle-failures/{mark}/case.json"] = format_case(case).encode()
     if pages:
         files |= filing_files(run) | page_files(run)
     files["summary.json"] = (format_json(_summary(run)) + "\n").encode()

@@ -12,6 +12,7 @@ import jinja2
 
 from nnconform.backends.workers.litert_adapter import uses_xnnpack
 from nnconform.backends.workers.ort_adapter import LEVELS
+from nnconform.conformance.examiner import FLAKY_ATTEMPTS
 from nnconform.conformance.finding import Finding
 from nnconform.conformance.run import Reported, Run
 from nnconform.graph.casefile import format_case
@@ -34,7 +35,6 @@ OWN_BUILD = (
 PRIVATE_FILE = "private-values.txt"
 MOST_PASTED = 50_000
 """Characters of a script in `issue.md`. GitHub takes 65,536 in all."""
-FLAKY_ATTEMPTS = 200
 PATIENCE = 6
 """Unless the defect is a hang, a script waits so many of the run's timeouts, as a debug build is slow."""
 

@@ -6,6 +6,7 @@ import psutil
 import pytest
 from cases import chain, counting, f32, i32, in_numpy, lone, unruly
 
+from nnconform import format_case, load_case
 from nnconform.backends.worker import Worker
 from nnconform.conformance.duplicates import group_duplicates
 from nnconform.conformance.finding import Clue
@@ -62,11 +63,27 @@ def test_a_hung_worker_is_ended_with_its_children(examiner_for):
 
 
 def test_an_innocent_case_is_not_blamed_for_earlier_damage(run_on):
-    run = run_on([WITH_TANH, INNOCENT], target := unruly("damages_the_next_case"))
-    assert not run.findings
-    assert run.tallies[target].listed_reasons() == [
-        ("undecided", "failed once (crash), but never in a fresh worker", 1)
-    ]
+    run = run_on([INNOCENT, WITH_TANH, INNOCENT], target := unruly("damages_the_next_case"))
+    (entry,) = run.reported()
+    assert (entry.finding.clue.kind, run.counts(target)["failed"]) == ("flaky", 1)
+    assert [earlier.digest for earlier in entry.finding.case.after] == [WITH_TANH.digest]
+
+
+@pytest.mark.parametrize("runtime", ["damages_the_next_case", "aborts_every_25th_call", "wrong_every_seventh_call"])
+def test_a_flaky_finding_fails_again_when_it_is_replayed(run_on, tmp_path, runtime):
+    (entry,) = run_on([WITH_TANH, *[INNOCENT] * 24], unruly(runtime)).reported()
+    (tmp_path / "case.json").write_text(format_case(entry.finding.case))
+    again = run_on([load_case(tmp_path / "case.json")], unruly(runtime))
+    assert (again.exit_code(), [entry.finding.clue.kind for entry in again.new()]) == (1, ["flaky"])
+    assert run_on([load_case(tmp_path / "case.json")], "ort").exit_code() == 0
+
+
+@pytest.mark.parametrize(("runtime", "status"), [("aborts_once", 1), ("is_wrong_once", 1), ("stalls_once", 0)])
+def test_only_a_timeout_that_never_comes_back_is_let_go(run_on, tmp_path, monkeypatch, runtime, status):
+    monkeypatch.setenv("MARKER", str(tmp_path / "has happened"))
+    run = run_on([INNOCENT] * 45, unruly(runtime), timeout=2)
+    assert (run.exit_code(), run.counts(unruly(runtime))["failed"]) == (status, status)
+    assert [len(entry.finding.case.after) for entry in run.new()] == [39] * status
 
 
 def test_a_failure_that_comes_and_goes_is_one_flaky_finding(run_on):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from nnconform.graph.model import STORAGE
+from nnconform.oracles.refusal import Refused
 from nnconform.oracles.tensorflow_library import load
 
 
@@ -19,9 +20,8 @@ def test_an_array_comes_back_as_it_went_in(dtype, shape):
 
 def test_a_refusal_is_not_a_missing_kernel_and_spoils_no_later_op():
     with load() as eager:
-        with pytest.raises(RuntimeError, match="Incompatible shapes") as refusal:
+        with pytest.raises(Refused, match="Incompatible shapes"):
             eager.execute("AddV2", np.ones(2), np.ones(3))
-        assert refusal.type is RuntimeError
         with pytest.raises(NotImplementedError):
             eager.execute("AddV2", np.ones((2, 1) * 3), np.ones((1, 2) * 3))
         assert eager.array(eager.execute("AddV2", np.ones(2), np.ones(1))).tolist() == [2, 2]

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -98,6 +99,23 @@ def bakes_in_its_first_inputs(model, inputs):
 
 def aborts_every_25th_call(model, inputs):
     return os.abort() if next(_calls) == 25 else _right(model, inputs)
+
+
+def _once(misbehave):
+    """On its 40th call, and never again in any process."""
+
+    def run(model, inputs):
+        if next(_calls) == 40 and not Path(os.environ["MARKER"]).exists():
+            Path(os.environ["MARKER"]).touch()
+            return misbehave(_right(model, inputs))
+        return _right(model, inputs)
+
+    return run
+
+
+aborts_once = _once(lambda outputs: os.abort())
+is_wrong_once = _once(lambda outputs: [x + 1 for x in outputs])
+stalls_once = _once(lambda outputs: time.sleep(600))
 
 
 def wrong_neg_and_a_crash_after_it(model, inputs):
