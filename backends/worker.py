@@ -17,7 +17,7 @@ from nnconform.graph.validity import defects
 
 START_SECONDS = 120
 WARM_UP_SECONDS = 60
-HISTORY = 500
+_HISTORY_CASES = 500
 RECONNECT_PAUSES = (1.0, 2.0, 4.0, 8.0)
 _PRINTS_LAG_SECONDS = 0.1
 _ALARM_LAG_SECONDS = 1
@@ -43,7 +43,7 @@ class Worker:
         self.version = ""
         self._process: Process | None = None
         self.forks = self.runs_apart = self._shows_rewrites = self._may_keep = False
-        self.history: deque[Case] = deque(maxlen=HISTORY)
+        self.history: deque[Case] = deque(maxlen=_HISTORY_CASES)
         """The cases that have run in the present process or forked child, oldest first."""
         self._warm_up, self._is_patient, self._refusal = launch.warm_up, launch.is_untried, launch.refusal
         self._is_warm = self._forks_warm = False
@@ -103,11 +103,8 @@ class Worker:
             return Reply("unsupported", str(error), after=after)
         reply = self._attempt(case, request, timeout, apart)
         # A connection that goes silent looks like a hang, so a hang must show on a new connection too.
-        if (
-            reply.status == "hung"
-            and self.launch.remote
-            and self._attempt(case, request, timeout, apart).status != "hung"
-        ):
+        is_doubtful = reply.status == "hung" and self.launch.remote
+        if is_doubtful and self._attempt(case, request, timeout, apart).status != "hung":
             reply = _LOST
         if reply.status == "ok":
             self._refusal = ""

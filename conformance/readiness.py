@@ -1,5 +1,6 @@
 """Getting targets ready for a run."""
 
+import contextlib
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -7,7 +8,7 @@ from dataclasses import replace
 
 from nnconform.backends import registry
 from nnconform.backends.registry import Spec
-from nnconform.backends.target import Launch, Say, Unavailable
+from nnconform.backends.target import Launch, Say, Unavailable, Unsupported
 from nnconform.backends.worker import WARM_UP_SECONDS, Worker, is_slow, request_for
 from nnconform.conformance.examiner import Target
 from nnconform.conformance.judge import Status
@@ -39,10 +40,10 @@ def _tried(worker: Worker, timeout: float, say: Say) -> Launch:
     """Try small valid graphs until one runs. That shows whether the target needs to warm up, and can run anything."""
     launch, deadline = worker.launch, time.monotonic() + WARM_UP_SECONDS
     refusal, crashes, longest = "", 0, 0.0
-    for case in _small_cases():
+    for case in _small_cases(launch):
         worker.start()
         began = time.monotonic()
-        reply = worker.run(case, max(deadline - began, timeout))
+        reply = worker.run(case, max(deadline - began, timeout), False)
         longest = max(longest, time.monotonic() - began)
         match reply.status:
             case "ok":
@@ -60,14 +61,17 @@ def _tried(worker: Worker, timeout: float, say: Say) -> Launch:
     return replace(launch, is_untried=True, refusal=refusal)
 
 
-def _small_cases() -> Iterator[Case]:
-    """One node of each op on each type, as a runtime may have only a few."""
-    seen = set()
+def _small_cases(launch: Launch) -> Iterator[Case]:
+    """One node of each op on each type, as a runtime may have only a few. No two are the same model."""
+    seen, models = set(), set()
     for outline in pairwise():
         if (key := (outline.steps[0].op, outline.dtype)) not in seen:
             seen.add(key)
             case = outline.case("a first call")
-            yield replace(case, runs=case.runs[:1])
+            with contextlib.suppress(Unsupported):
+                if (model := launch.encode(case.graph)) not in models:
+                    models.add(model)
+                    yield replace(case, runs=case.runs[:1])
 
 
 def enlist(run: Run, named: Sequence[Spec], say: Say, timeout: float | None = None) -> list[Target]:

@@ -117,6 +117,7 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
                 raise NotImplementedError(idle) from error
 
     def is_taken(model: bytes) -> bool:
+        """Whether the named delegate has a share in a model that the plain kernels refuse."""
         with contextlib.suppress(RuntimeError, ValueError):
             interpreter = load(model, xnnpack, delegate)
             if not delegate:
@@ -127,13 +128,14 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
 
     def compile_model(model: bytes) -> Any:
         loaded: list[Any] = []
+        partly: list[str] = []
 
         def check_share() -> None:
             taken, left = _shares(loaded[0])
             if not taken:
                 raise NotImplementedError(idle)
             if left:
-                vars(run).update(partly=f"partly run by {named}: {', '.join(sorted(left))} fell back")
+                partly.append(f"partly run by {named}: {', '.join(sorted(left))} fell back")
 
         def run(inputs: dict[str, Any]) -> list[Any]:
             try:
@@ -145,12 +147,13 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
                 if named and not delegate:
                     check_share()
                 return _outputs(loaded[0])
-            except NotImplementedError:
+            except NotImplementedError:  # It is a RuntimeError too.
                 raise
             except (RuntimeError, ValueError):
                 check_support(model, inputs)
                 raise
 
+        vars(run).update(partly=partly)
         return run
 
     def rewrites(model: bytes) -> list[str]:

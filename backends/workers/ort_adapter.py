@@ -168,7 +168,7 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
     def compile_model(request: bytes) -> Any:
         model, chosen = split_settings(request, options)
         named = chosen.get("provider", provider)
-        idle = NotImplementedError(f"{named} took none of the nodes")
+        idle = f"{named} took none of the nodes"
         try:
             session = supported(model, chosen)
         except (ImportError, NotImplementedError):
@@ -177,7 +177,7 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
             # A failure in the optimizer comes before any node is placed.
             ops = {} if named == _CPU else placed(model, chosen) or placed(model, {**chosen, "level": "none"})
             if ops and named not in ops:
-                raise idle from error
+                raise NotImplementedError(idle) from error
             raise
 
         def run(inputs: dict[str, Any]) -> Any:
@@ -186,9 +186,9 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
         if named != _CPU:
             ops = placed(model, chosen)
             if ops.pop(named, None) is None:
-                raise idle
+                raise NotImplementedError(idle)
             if left := sorted({op for listed in ops.values() for op in listed}):
-                vars(run).update(partly=f"partly run by {named}: {', '.join(left)} fell back")
+                vars(run).update(partly=[f"partly run by {named}: {', '.join(left)} fell back"])
         return run
 
     def optimized(model: bytes, chosen: dict[str, str]) -> list[_Node]:

@@ -24,9 +24,9 @@ After that, `within SECONDS` before `run` has the child die of SIGALRM when the 
 Run as `serve.py ADAPTER.py [KEY=VALUE]...`. The adapter defines `start(options)`, which returns the runtime's
 version and a function that compiles a model into a function from inputs to outputs. `NotImplementedError`
 means unsupported, a failure to load code means unavailable, and any other exception is a refusal. If the compiled
-function has an attribute `partly`, that says what fell back. If the compiling function has an attribute `rewrites`,
-that is a function from a model to a list of names. Its attribute `forks` says that the runtime has started no
-thread and opened no device, so that it can serve from a child.
+function has a list `partly`, its last entry says what fell back. If the compiling function has an attribute
+`rewrites`, that is a function from a model to a list of names. Its attribute `forks` says that the runtime has started
+no thread and opened no device, so that it can serve from a child.
 """
 
 from __future__ import annotations
@@ -153,7 +153,7 @@ def _answer(compile_model: Any, request: list[bytes]) -> list[bytes]:
     try:
         run = compile_model(request[1])
         outputs = encode_runs([_snapshot(run(inputs)) for inputs in runs])
-        return [b"partly", run.partly.encode(), *outputs] if getattr(run, "partly", "") else [b"ok", *outputs]
+        return [b"partly", run.partly[-1].encode(), *outputs] if getattr(run, "partly", None) else [b"ok", *outputs]
     except _Garbage as error:
         return [b"garbage", str(error).encode()]
     except NotImplementedError as error:
