@@ -1,6 +1,7 @@
 """What makes a finding ready to file upstream: `repro.py`, `repro.cpp` for Arm NN, and `issue.md`."""
 
 import math
+import re
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -98,6 +99,7 @@ def _programs(
         "withheld": [] if graph.private else None,
         "target_checksum": zlib.crc32(ascii(typed_target).encode()),
         "names_no_path": typed_target == finding.clue.target,
+        "delegate_is_a_path": bool(re.search(r",delegate=[^,]*/", typed_target, re.IGNORECASE)),
         "form": form,
         "model": _FORMS[form](graph) if form else b"",
         "dtypes": {type_.dtype for type_ in graph.types.values()},
