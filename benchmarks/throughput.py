@@ -58,8 +58,8 @@ def floor_rate(cases: list[Case]) -> float:
         oracle.version()  # This loads it.
     _, compile_model = ort_adapter.start({})
 
-    def on_target(case: Case, model: bytes) -> object:
-        run = compile_model(model)
+    def on_target(case: Case) -> object:
+        run = compile_model(to_onnx(case.graph))
         return [run(inputs) for inputs in case.runs]
 
     cases = [case for case in cases if not may_trap(case) and to_onnx(case.graph)]
@@ -67,7 +67,7 @@ def floor_rate(cases: list[Case]) -> float:
     for run in (*(oracle.run for oracle in ORACLES.values()), on_target):
         for case in cases:
             with contextlib.suppress(Exception):  # An invalid graph is refused.
-                run(case, to_onnx(case.graph))
+                run(case)
     return len(cases) / (time.process_time() - start)
 
 

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from nnconform.graph.model import Array, Case
+from nnconform.graph.onnx_form import to_onnx
 from nnconform.oracles.refusal import Refused
 
 
@@ -27,8 +28,8 @@ def version() -> str:
     return str(_load()[0].__version__)
 
 
-def run(case: Case, model: bytes) -> list[list[Array]]:
-    ort, settings = _load()
+def run(case: Case) -> list[list[Array]]:
+    (ort, settings), model = _load(), to_onnx(case.graph)
     try:
         # Without the fallback, which would try again and say so on standard output.
         session = ort.InferenceSession(model, settings, ["CPUExecutionProvider"], enable_fallback=0)

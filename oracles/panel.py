@@ -7,7 +7,6 @@ from weakref import WeakKeyDictionary
 
 from nnconform.graph.memo import while_it_lives
 from nnconform.graph.model import Array, Case
-from nnconform.graph.onnx_form import to_onnx
 from nnconform.graph.validity import defect_name, defects
 from nnconform.oracles.accuracy import may_be_undefined
 from nnconform.oracles.service import ORACLES, Answer, Broke, Runs, Service
@@ -54,7 +53,7 @@ def _elements(case: Case) -> int:
 
 def _ask(oracles: Sequence[str], cases: Sequence[Case]) -> list[list[Answer]] | Broke:
     timeout = PATIENCE_SECONDS + sum(map(_elements, cases)) / _SMALL_ELEMENTS
-    return SERVICE.ask(oracles, [(case, to_onnx(case.graph)) for case in cases], timeout)
+    return SERVICE.ask(oracles, cases, timeout)
 
 
 def _ask_alone(oracle: str, case: Case) -> Answer:

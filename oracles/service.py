@@ -24,8 +24,6 @@ START_SECONDS = 120
 _PR_SET_PDEATHSIG = 1
 
 Runs = Sequence[Sequence[Array]]
-Question = tuple[Case, bytes]
-"""A case and its ONNX model, which the targets need too."""
 
 
 @dataclass(frozen=True)
@@ -62,11 +60,11 @@ class Service:
             self._versions = greeting
         return self._versions
 
-    def ask(self, oracles: Sequence[str], questions: Sequence[Question], timeout: float) -> list[list[Answer]] | Broke:
-        """Each oracle's answer to each question."""
+    def ask(self, oracles: Sequence[str], cases: Sequence[Case], timeout: float) -> list[list[Answer]] | Broke:
+        """Each oracle's answer for each case."""
         self.versions()
         with contextlib.suppress(ConnectionError):  # If it has died, the receive says so.
-            self._connection.send((oracles, questions))
+            self._connection.send((oracles, cases))
         answers: list[list[Answer]] | Broke = self._receive(timeout)
         return answers
 
@@ -89,9 +87,9 @@ class Service:
             self._child = None
 
 
-def _answer(oracle: str, question: Question) -> Answer:
+def _answer(oracle: str, case: Case) -> Answer:
     try:
-        runs: Runs = ORACLES[oracle].run(*question)
+        runs: Runs = ORACLES[oracle].run(case)
     except NotImplementedError:
         return ()
     except Refused:
@@ -107,8 +105,8 @@ def serve(connection: Connection) -> None:
         connection.send({name: oracle.version() for name, oracle in ORACLES.items()})
         gc.freeze()  # Or every full collection would walk all that was imported.
         while True:
-            oracles, questions = connection.recv()
-            connection.send([[_answer(oracle, question) for question in questions] for oracle in oracles])
+            oracles, cases = connection.recv()
+            connection.send([[_answer(oracle, case) for case in cases] for oracle in oracles])
     except (EOFError, ConnectionError):
         pass  # The parent has closed its end.
     except Exception as error:  # This is our own fault, and must not pass for an oracle's refusal or crash.

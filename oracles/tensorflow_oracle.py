@@ -9,7 +9,7 @@ def version() -> str:
     return load().version
 
 
-def run(case: Case, model: bytes) -> list[list[Array]]:
+def run(case: Case) -> list[list[Array]]:
     with load() as eager:
 
         def tensors(arrays: Tensors) -> dict[str, Tensor]:

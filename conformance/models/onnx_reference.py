@@ -13,7 +13,6 @@ from onnx import helper, numpy_helper
 
 from nnconform.graph.importing import onnx_reader, onnx_rows
 from nnconform.graph.model import Array, Case, Tensors
-from nnconform.graph.onnx_form import to_onnx
 from nnconform.oracles import ort_oracle
 
 _NO_KERNEL = re.compile(
@@ -59,7 +58,7 @@ class OnnxReference:
     @staticmethod
     def evaluate(case: Case) -> Iterator[Sequence[Array]]:
         with suppress(Exception):  # It has no one base class for its errors.
-            yield ort_oracle.run(case, to_onnx(case.graph))[0]
+            yield ort_oracle.run(case)[0]
 
     def _loaded(self) -> Any:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
