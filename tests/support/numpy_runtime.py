@@ -300,3 +300,10 @@ two_faults_in_sub = _with(
         b - a if a.ndim < b.ndim else (a - b).astype(np.float32 if a.dtype == np.int32 else a.dtype).astype(a.dtype)
     )
 )
+
+
+def _off_by_one_with_strides_and_pads(function):
+    return lambda *operands, **attrs: function(*operands, **attrs) + (max(attrs["strides"]) > 1 and any(attrs["pads"]))
+
+
+two_faults_in_windows = _with(**{op: _off_by_one_with_strides_and_pads(OPS[op]) for op in ("Conv", "MaxPool")})

@@ -1,0 +1,122 @@
+"""Pairs of real failures, each marked as one defect or two (model-labelled). Every way of asking must agree."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from cases import SUPPORT, chain, counting, f32, i32, in_numpy, lone, unruly
+from filed import defect
+
+from nnconform.conformance.baseline_file import parse_baseline
+from nnconform.conformance.comparing import compare
+from nnconform.conformance.finding import Accepted
+from nnconform.conformance.merging import merge
+from nnconform.graph.builder import Builder
+from nnconform.reports.accepting import accept
+
+CHANGING = f"onnx:{SUPPORT / 'changing_runtime.py'}:run"
+WINDOW = {"strides": (2, 2), "pads": (1, 1, 1, 1), "layout": "NCHW"}
+INFINITIES = np.array([np.inf, 1], "float16")
+
+
+def twice(op, *operands):
+    builder = Builder()
+    return builder.case(builder.node(op, *(builder.input(operand, operand + 5) for operand in operands)))
+
+
+def then_negated(case):
+    builder, graph = Builder(), case.graph
+    names = {name: builder.input(case.operand_values()[name]) for name in graph.operands}
+    for node in graph.nodes:
+        names[node.output] = builder.node(node.op, *map(names.get, node.inputs), **node.attrs)
+    return builder.case(builder.node("Neg", names[graph.outputs[0]]))
+
+
+def pool_and_conv():
+    builder = Builder()
+    pooled = builder.node("MaxPool", builder.input(counting(1, 1, 6, 6)), kernel=(2, 2), **WINDOW)
+    weights = builder.input(counting(1, 1, 2, 2))
+    return builder.case(builder.node("Conv", pooled, weights, dilations=(1, 1), groups=1, **WINDOW))
+
+
+SAME = {
+    "the pass that equalises ranks leaves out every comparison": (
+        "armnn-ref", defect("armnn-comparison-ranks"), lone("Less", i32([1, 2]), counting(3, 1, 2, dtype="int32")),
+    ),
+    "every reduction renumbers its axes as if they were sorted": (
+        "armnn-neon", defect("armnn-unsorted-axes"), lone("ReduceMax", counting(2, 3, 3), axes=(2, 1), keepdims=False),
+    ),
+    "one assertion guards the broadcasting of both families": (
+        "armnn-ref", defect("armnn-incompatible-shapes"), lone("Greater", counting(3), counting(2)),
+    ),
+    "float16 is clamped on its way out of any kernel": (
+        "armnn-ref", lone("Add", INFINITIES, INFINITIES), lone("Abs", INFINITIES),
+    ),
+    "a later node only carries the wrong value on": (
+        "ort", defect("ort-transposed-matrix-times-vector"), then_negated(defect("ort-transposed-matrix-times-vector")),
+    ),
+    "a later node only complains of the wrong shape": (
+        unruly("tanh_loses_its_shape"), lone("Tanh", counting(2)), chain(counting(2), ("Tanh",), ("Neg",)),
+    ),
+    "the first inputs are kept whatever the op is": (
+        unruly("bakes_in_its_first_inputs"), twice("Neg", f32([1, 2])), twice("Mul", f32([1, 2]), f32([3, 4])),
+    ),
+    "every seventh call is wrong whatever the op is": (
+        unruly("wrong_every_seventh_call"), lone("Neg", counting(2)), lone("Mul", counting(2), counting(2)),
+    ),
+}  # fmt: skip
+DIFFERENT = {
+    "one op refuses different ranks and the other aborts": (
+        "armnn-ref", defect("armnn-comparison-ranks"), defect("armnn-logical-ranks"),
+    ),
+    "one sum has unsorted axes and the other changes its scale": (
+        "armnn-neon", defect("armnn-unsorted-axes"), defect("armnn-quantized-sum"),
+    ),
+    "two passes are at fault": (
+        "ort", defect("ort-transposed-matrix-times-vector"), defect("ort-float64-relu-clip"),
+    ),
+    "one op has two faults": (
+        in_numpy("two_faults_in_sub"), lone("Sub", i32(5), i32([1, 2])), lone("Sub", i32([2**25 + 2]), i32([1])),
+    ),
+    "two kernels need the same traits but share no code": (
+        in_numpy("two_faults_in_windows"),
+        lone("MaxPool", counting(1, 1, 4, 4), kernel=(2, 2), **WINDOW),
+        lone("Conv", counting(1, 1, 4, 4), counting(1, 1, 2, 2), dilations=(1, 1), groups=1, **WINDOW),
+    ),
+    "two ops are each flaky by themselves": (
+        "sometimes, and Add too", lone("Sub", counting(3), counting(3)), lone("Add", counting(3), counting(3)),
+    ),
+    "the second case still fails without the first one's trigger": (
+        "ranks and long", lone("Sub", counting(2, 3), counting(3)), lone("Sub", counting(2, 17), counting(17)),
+    ),
+    "the second case holds the first, and another failing node": (
+        in_numpy("two_faults_in_windows"),
+        lone("MaxPool", counting(1, 1, 4, 4), kernel=(2, 2), **WINDOW),
+        pool_and_conv(),
+    ),
+    "one message has two causes": (
+        "refuses ranks and long", lone("Sub", counting(2, 3), counting(3)), lone("Sub", counting(20), counting(20)),
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("reason", [*SAME, *DIFFERENT])
+def test_a_run_and_a_baseline_and_for_lone_defects_a_merge_and_a_diff_agree(run_on, monkeypatch, reason):
+    target, first, second = (SAME | DIFFERENT)[reason]
+    if " " in target:
+        monkeypatch.setenv("RELEASE", target)
+        target = CHANGING
+    repeats = 7 if "flaky" in reason or "seventh" in reason else 1
+
+    def run(*cases, **options):
+        return replace(run_on([c for c in cases for _ in range(repeats)], target, **options), finished=True)
+
+    old, extra = run(first), int(reason in DIFFERENT)
+    baseline = parse_baseline(accept("", [old], Accepted("", ""), False)[0])
+    assert len(old.new()) == 1
+    assert len(run(first, second).new()) == 1 + extra
+    assert len(run(second, baseline=baseline).new()) == extra
+    if not reason.startswith("the second case"):  # Alone, such a case is reduced to either of its two defects.
+        new = run(second)
+        assert len(merge([old, new]).new()) == len(merge([new, old]).new()) == 1 + extra
+        assert len(compare(old, new).new) == extra
