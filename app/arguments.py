@@ -9,8 +9,8 @@ import click
 from click.core import ParameterSource
 
 from nnconform.commands.session import Options
-from nnconform.conformance.plan import Request
-from nnconform.reports.state import STATE
+from nnconform.conformance.campaign.plan import Request
+from nnconform.conformance.results.state import STATE
 from nnconform.settings import load_settings, overlay
 
 

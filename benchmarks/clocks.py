@@ -12,8 +12,8 @@ import psutil
 from runs import fuzz
 
 from nnconform.backends.registry import parse
-from nnconform.conformance.examiner import Examiner
 from nnconform.conformance.readiness import prepare
+from nnconform.conformance.runner import Runner
 from nnconform.oracles.panel import oracle_versions
 
 
@@ -42,11 +42,11 @@ def working_seconds(summary: dict[str, Any]) -> float:
 
 
 @contextlib.contextmanager
-def examining(target: str) -> Iterator[Examiner]:
+def examining(target: str) -> Iterator[Runner]:
     """With the oracles loaded and the worker started, as in a job."""
     oracle_versions()
     gc.freeze()
     gc.set_threshold(20_000)
-    with contextlib.closing(Examiner(prepare(parse(target), print))) as examiner:
-        examiner.worker.start()
-        yield examiner
+    with contextlib.closing(Runner(prepare(parse(target), print))) as runner:
+        runner.worker.start()
+        yield runner

@@ -13,7 +13,7 @@ import numpy as np
 from runs import ROOT, naming
 from watching import Summary, Usage, watch
 
-from nnconform.conformance.plan import BATCH_SIZE
+from nnconform.conformance.campaign.plan import BATCH_SIZE
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.validity import defects

@@ -10,10 +10,10 @@ from functools import cache
 
 from nnconform.backends.builtin.neon.device import IS_NATIVE
 from nnconform.backends.registry import TARGETS, parse
-from nnconform.conformance.examiner import Examiner
-from nnconform.conformance.plan import Request, fuzzing
+from nnconform.conformance.campaign.plan import Request, fuzzing
 from nnconform.conformance.readiness import prepare
-from nnconform.conformance.triage import triage
+from nnconform.conformance.runner import Runner
+from nnconform.conformance.triage.investigation import triage
 from nnconform.graph.model import Case
 
 
@@ -23,11 +23,11 @@ def cases_of(backend: str, seed: int, limit: int) -> list[Case]:
     return [case for batch in batches for case in batch()]
 
 
-def detect(examiner: Examiner, cases: list[Case]) -> tuple[int, int] | None:
+def detect(runner: Runner, cases: list[Case]) -> tuple[int, int] | None:
     """The number of the first case that fails in a fresh worker too, and the nodes that it reduces to."""
     for number, case in enumerate(cases, start=1):
-        if examiner.examine(case, quick=True).kind and (confirmed := examiner.examine(case, fresh=True)).kind:
-            return number, len(triage(examiner, case, confirmed).case.graph.nodes)
+        if runner.examine(case, quick=True).kind and (confirmed := runner.examine(case, fresh=True)).kind:
+            return number, len(triage(runner, case, confirmed).case.graph.nodes)
     return None
 
 
@@ -43,9 +43,9 @@ def main() -> int:
         for fault in TARGETS[backend].options["fault"] or ():
             if IS_NATIVE and fault == "vector-tail-overread":  # Only the emulator guards a tensor's ends.
                 continue
-            examiner = Examiner(prepare(parse(f"{backend},fault={fault}"), print))
-            with examiner.worker:
-                results = [detect(examiner, cases_of(backend, seed, options.limit)) for seed in options.seeds]
+            runner = Runner(prepare(parse(f"{backend},fault={fault}"), print))
+            with runner.worker:
+                results = [detect(runner, cases_of(backend, seed, options.limit)) for seed in options.seeds]
             nodes = max((result[1] for result in results if result), default=0)
             numbers = "".join(f"{result[0] if result else 'MISSED':>10}" for result in results)
             print(f"{fault:32}{numbers}{nodes:>13}", flush=True)

@@ -16,8 +16,8 @@ from runs import naming
 from watching import Summary, Usage, watch
 
 from nnconform import Case, load_case
-from nnconform.conformance.pattern import Pattern
-from nnconform.conformance.traits import Part
+from nnconform.conformance.findings.pattern import Pattern
+from nnconform.conformance.findings.traits import Part
 from nnconform.generators.suite.groups import REGRESSIONS, regression_path
 from nnconform.graph.builder import Builder
 

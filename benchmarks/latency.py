@@ -12,8 +12,8 @@ from itertools import islice
 from clocks import examining
 from runs import COMMAND, fuzz
 
-from nnconform.conformance.plan import BATCH_SIZE
-from nnconform.conformance.triage import triage
+from nnconform.conformance.campaign.plan import BATCH_SIZE
+from nnconform.conformance.triage.investigation import triage
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 
@@ -28,11 +28,11 @@ def seconds(action: Callable[[], object]) -> float:
 
 def triage_seconds(target: str) -> Iterator[float]:
     """For each failing case as the fuzzer draws it, even if it repeats an earlier one."""
-    with examining(target) as examiner:
-        space = space_of().within(examiner.target.launch.has)
+    with examining(target) as runner:
+        space = space_of().within(runner.target.launch.has)
         for case in (case for index in range(MOST_BATCHES) for case in draw_batch(space, 1, index, BATCH_SIZE)):
-            if examiner.examine(case).kind and (confirmed := examiner.examine(case, fresh=True)).kind:
-                yield seconds(partial(triage, examiner, case, confirmed))
+            if runner.examine(case).kind and (confirmed := runner.examine(case, fresh=True)).kind:
+                yield seconds(partial(triage, runner, case, confirmed))
 
 
 def main() -> None:

@@ -52,10 +52,10 @@ def layer(rows: int, rng: np.random.Generator) -> Case:
 
 def with_size(cases: int) -> None:
     rng, count = np.random.default_rng(1), -(-cases // 10)
-    with examining("ort") as examiner:
+    with examining("ort") as runner:
         for rows in (10, 100, 1000):
             start = cpu_seconds()
-            if any(examiner.examine(layer(rows, rng)).status != "passed" for _ in range(count)):
+            if any(runner.examine(layer(rows, rng)).status != "passed" for _ in range(count)):
                 sys.exit(f"the graph of {rows} rows did not pass")
             print(f"{rows * COLUMNS:,} elements: {1000 * (cpu_seconds() - start) / count:.1f} ms a case")
 

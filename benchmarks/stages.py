@@ -19,12 +19,12 @@ from runs import ROOT
 
 from nnconform import conformance
 from nnconform.backends.worker import Worker
-from nnconform.conformance import batch, plan
-from nnconform.conformance.baseline import Baseline
-from nnconform.conformance.baseline_file import load_baseline
-from nnconform.conformance.batch import Batch, run_slice
-from nnconform.conformance.examiner import Examiner
-from nnconform.conformance.finding import Clue
+from nnconform.conformance.baseline.file import load_baseline
+from nnconform.conformance.baseline.standing import Baseline
+from nnconform.conformance.campaign import batch, plan
+from nnconform.conformance.campaign.batch import Batch, run_slice
+from nnconform.conformance.findings.finding import Fingerprint
+from nnconform.conformance.runner import Runner
 from nnconform.generators import strategies
 from nnconform.generators.space import space_of
 from nnconform.oracles import expectation, panel
@@ -34,7 +34,7 @@ STAGES = {
     "bounds": [(expectation, "carry_bounds")],
     "the oracles": [(panel, "_ask")],
     "asking": [(Worker, "run")],
-    "comparing": [(expectation.Expectation, "mismatch"), (panel, "identical"), (conformance.examiner, "identical")],
+    "comparing": [(expectation.Expectation, "mismatch"), (panel, "identical"), (conformance.runner, "identical")],
     "recognising": [(batch, "recognise"), (batch._Slice, "_may_repeat")],
     "sampling": [(batch, "traits_of"), (Worker, "rewrites")],
     "triage": [(batch._Slice, "_follow_up")],
@@ -79,24 +79,24 @@ class Stopwatch:
         return timed
 
 
-def run_cases(examiner: Examiner, seed: int, count: int, clues: tuple[Clue, ...]) -> tuple[Clue, ...]:
-    space = space_of(nodes=(5, 5)).within(examiner.target.launch.has)
+def run_cases(runner: Runner, seed: int, count: int, clues: tuple[Fingerprint, ...]) -> tuple[Fingerprint, ...]:
+    space = space_of(nodes=(5, 5)).within(runner.target.launch.has)
     for index, start in enumerate(range(0, count, plan.BATCH_SIZE)):
         cases = strategies.draw_batch(space, seed, index, min(plan.BATCH_SIZE, count - start))
-        rest: Batch | None = Batch(partial(list, cases), (examiner.target,), adaptive=True, quick=True)
+        rest: Batch | None = Batch(partial(list, cases), (runner.target,), adaptive=True, quick=True)
         while rest:
-            outcome = run_slice(replace(rest, clues=clues), [examiner], lambda: False)
+            outcome = run_slice(replace(rest, clues=clues), [runner], lambda: False)
             rest, clues = outcome.rest, (*clues, *(finding.clue for finding in outcome.findings))
     return clues
 
 
 def milliseconds_a_case(target: str, baseline: Baseline, warm_up: int, cases: int) -> dict[str, float]:
     stopwatch = Stopwatch()
-    with examining(target) as examiner:
-        examiner.target = baseline.applied_to(examiner.target)
-        clues = run_cases(examiner, 101, warm_up, ())
+    with examining(target) as runner:
+        runner.target = baseline.applied_to(runner.target)
+        clues = run_cases(runner, 101, warm_up, ())
         with stopwatch.watching():
-            run_cases(examiner, 102, cases, clues)
+            run_cases(runner, 102, cases, clues)
     return {stage: 1000 * seconds / cases for stage, seconds in stopwatch.seconds.items()}
 
 

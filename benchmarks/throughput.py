@@ -17,8 +17,8 @@ from runs import fuzz
 
 from nnconform.backends.op_support import ORT
 from nnconform.backends.workers import ort_adapter
-from nnconform.conformance.plan import BATCH_SIZE
-from nnconform.conformance.traits import TRAITS, traits_of
+from nnconform.conformance.campaign.plan import BATCH_SIZE
+from nnconform.conformance.findings.traits import TRAITS, traits_of
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.model import Case

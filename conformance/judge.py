@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from nnconform.backends.target import Reply
-from nnconform.conformance.messages import signature
+from nnconform.conformance.findings.messages import signature
 from nnconform.graph.model import Case
 from nnconform.oracles.expectation import Expectation, Mismatch
 from nnconform.oracles.service import Runs

@@ -10,10 +10,10 @@ from nnconform.backends import registry
 from nnconform.backends.registry import Spec
 from nnconform.backends.target import Launch, Say, Unavailable, Unsupported
 from nnconform.backends.worker import WARM_UP_SECONDS, Worker, is_slow, request_for
-from nnconform.conformance.examiner import Target
 from nnconform.conformance.judge import Status
-from nnconform.conformance.run import Run
-from nnconform.conformance.tally import Tally
+from nnconform.conformance.results.run import Run
+from nnconform.conformance.results.tally import Tally
+from nnconform.conformance.runner import Target
 from nnconform.generators.suite.pairwise import pairwise
 from nnconform.graph.model import Case
 from nnconform.graph.ops import OPS

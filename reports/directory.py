@@ -13,9 +13,9 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
+from nnconform.conformance.results.state import STATE, holds_a_run
 from nnconform.graph.documents import write_whole
 from nnconform.graph.errors import InputError
-from nnconform.reports.state import STATE, holds_a_run
 
 LEDGER = ".nnconform-files"
 """A line for each file that we wrote: its SHA-256 and its path. A file that was edited since is not ours."""

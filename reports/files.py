@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from nnconform.conformance.finding import Finding
-from nnconform.conformance.run import Reported, Run
+from nnconform.conformance.findings.finding import Finding
+from nnconform.conformance.results.run import Reported, Run
+from nnconform.conformance.results.state import STATE, format_state
 from nnconform.graph.casefile import format_case
 from nnconform.graph.documents import format_json
 from nnconform.graph.model import Tensors
 from nnconform.graph.onnx_form import to_onnx
 from nnconform.graph.tflite_form import Inexpressible, to_tflite
 from nnconform.reports.filing import filing_files
-from nnconform.reports.pages import page_files
-from nnconform.reports.state import STATE, format_state
+from nnconform.reports.html.page import page_files
 
 SUMMARY_FORMAT = 1
 

@@ -13,9 +13,9 @@ import jinja2
 
 from nnconform.backends.workers.litert_adapter import uses_xnnpack
 from nnconform.backends.workers.ort_adapter import LEVELS
-from nnconform.conformance.examiner import FLAKY_ATTEMPTS
-from nnconform.conformance.finding import Finding
-from nnconform.conformance.run import Reported, Run
+from nnconform.conformance.findings.finding import Finding
+from nnconform.conformance.results.run import Reported, Run
+from nnconform.conformance.runner import FLAKY_ATTEMPTS
 from nnconform.graph.casefile import format_case
 from nnconform.graph.model import Graph
 from nnconform.graph.onnx_form import to_onnx

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from nnconform.conformance.finding import Accepted
-from nnconform.conformance.run import STATUSES, Run
+from nnconform.conformance.findings.finding import Accepted
+from nnconform.conformance.results.run import STATUSES, Run
 from nnconform.graph.prose import plural
 from nnconform.reports import wording
 from nnconform.reports.terminal import finding_lines

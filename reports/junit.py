@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from nnconform.conformance.run import Reported, Run
+from nnconform.conformance.results.run import Reported, Run
 from nnconform.graph.prose import one_line, plural
 from nnconform.reports import wording
 from nnconform.reports.matrix import matrix

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from nnconform.conformance.finding import Finding
-from nnconform.conformance.run import Reported, Run
+from nnconform.conformance.findings.finding import Finding
+from nnconform.conformance.results.run import Reported, Run
 from nnconform.graph.model import DTYPES
 from nnconform.graph.ops import OPS
 from nnconform.graph.validity import working_dtype

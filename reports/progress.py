@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from nnconform.conformance.run import Run
+from nnconform.conformance.results.run import Run
 from nnconform.graph.prose import one_line, plural
 
 PLAIN_EVERY_SECONDS = 10

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from nnconform.backends.cache import cache_root
-from nnconform.conformance.finding import Finding
-from nnconform.conformance.run import Run
+from nnconform.conformance.findings.finding import Finding
+from nnconform.conformance.results.run import Run
 from nnconform.graph.model import Case
 
 ELIDED = "..."

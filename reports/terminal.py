@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rich.text import Text
 
-from nnconform.conformance.run import STATUSES, Reported, Run
+from nnconform.conformance.results.run import STATUSES, Reported, Run
 from nnconform.graph.prose import one_line, plural, printable
 from nnconform.graph.text import case_lines
 from nnconform.reports import wording

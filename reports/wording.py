@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from nnconform.conformance.examiner import TargetInfo
-from nnconform.conformance.finding import Finding
-from nnconform.conformance.plan import Request
-from nnconform.conformance.run import Remark, Reported, Run
+from nnconform.conformance.campaign.plan import Request
+from nnconform.conformance.findings.finding import Finding
+from nnconform.conformance.results.run import Remark, Reported, Run
+from nnconform.conformance.runner import TargetInfo
 from nnconform.graph.errors import Exit
 from nnconform.graph.model import Array, TensorType
 from nnconform.graph.prose import one_line, plural, printable

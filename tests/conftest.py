@@ -6,11 +6,11 @@ import pytest
 
 from nnconform.backends.registry import parse
 from nnconform.backends.target import Unavailable
-from nnconform.conformance.baseline import Baseline
-from nnconform.conformance.batch import Batch, run_slice
-from nnconform.conformance.examiner import Examiner
+from nnconform.conformance.baseline.standing import Baseline
+from nnconform.conformance.campaign.batch import Batch, run_slice
 from nnconform.conformance.readiness import prepare
-from nnconform.conformance.run import Run
+from nnconform.conformance.results.run import Run
+from nnconform.conformance.runner import Runner
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
@@ -24,36 +24,36 @@ def prepared(text, timeout, cache_folder):
 
 
 @pytest.fixture
-def examiner_for():
+def runner_for():
     """Starts a real target. Only outside CI may a machine lack Arm NN."""
-    examiners = []
+    runners = []
 
     def start(text, timeout=None):
         try:
-            examiners.append(Examiner(prepared(text, timeout, os.environ.get("NNCONFORM_CACHE"))))
+            runners.append(Runner(prepared(text, timeout, os.environ.get("NNCONFORM_CACHE"))))
         except Unavailable as error:
             if os.environ.get("CI") or not text.startswith("armnn"):
                 raise
             pytest.skip(str(error))
-        return examiners[-1]
+        return runners[-1]
 
     yield start
-    for examiner in examiners:
-        examiner.close()
+    for runner in runners:
+        runner.close()
 
 
 @pytest.fixture
-def run_on(examiner_for):
+def run_on(runner_for):
     """Runs cases as a job does, but in this process."""
 
     def run_cases(cases, *targets, timeout=None, adaptive=False, baseline=None):
-        examiners, run = [examiner_for(text, timeout) for text in targets], Run()
-        for examiner in examiners:
-            examiner.target = (baseline or Baseline()).applied_to(examiner.target)
-            run.admit(examiner.target)
-        batch = Batch(lambda: cases, tuple(examiner.target for examiner in examiners), adaptive=adaptive)
+        runners, run = [runner_for(text, timeout) for text in targets], Run()
+        for runner in runners:
+            runner.target = (baseline or Baseline()).applied_to(runner.target)
+            run.admit(runner.target)
+        batch = Batch(lambda: cases, tuple(runner.target for runner in runners), adaptive=adaptive)
         while batch:
-            outcome = run_slice(batch, examiners, lambda: False)
+            outcome = run_slice(batch, runners, lambda: False)
             run.add(outcome)
             batch = outcome.rest
         return run

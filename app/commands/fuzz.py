@@ -7,13 +7,13 @@ from pathlib import Path
 
 from nnconform.commands.console import say
 from nnconform.commands.session import Options, Session, cores
-from nnconform.conformance.campaign import Campaign
-from nnconform.conformance.cluster import cluster_at
-from nnconform.conformance.job import LocalJob
-from nnconform.conformance.plan import Request, fuzzing
-from nnconform.conformance.run import Run
+from nnconform.conformance.campaign.cluster_job import cluster_at
+from nnconform.conformance.campaign.local_job import LocalJob
+from nnconform.conformance.campaign.plan import Request, fuzzing
+from nnconform.conformance.campaign.scheduler import Campaign
+from nnconform.conformance.results.run import Run
+from nnconform.conformance.results.state import load_run
 from nnconform.graph.errors import Exit, InputError
-from nnconform.reports.state import load_run
 
 DEFAULT_SECONDS = 60.0
 

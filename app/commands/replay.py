@@ -7,15 +7,15 @@ from pathlib import Path
 
 from nnconform.commands.console import say
 from nnconform.commands.session import Options, Session
-from nnconform.conformance.batch import Cases
-from nnconform.conformance.campaign import Campaign
-from nnconform.conformance.examiner import Target
-from nnconform.conformance.job import LocalJob
+from nnconform.conformance.campaign.batch import Cases
+from nnconform.conformance.campaign.local_job import LocalJob
+from nnconform.conformance.campaign.plan import Plan, Request
+from nnconform.conformance.campaign.scheduler import Campaign
 from nnconform.conformance.models.exports import case_behind, with_inputs
 from nnconform.conformance.models.opening import Model, format_of, open_model
 from nnconform.conformance.models.survey import Survey
-from nnconform.conformance.plan import Plan, Request
-from nnconform.conformance.run import Run
+from nnconform.conformance.results.run import Run
+from nnconform.conformance.runner import Target
 from nnconform.graph.casefile import load_case
 from nnconform.graph.errors import InputError, choose_name
 from nnconform.graph.model import Case

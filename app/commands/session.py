@@ -11,11 +11,11 @@ from typing import Self
 
 from nnconform.backends import registry
 from nnconform.commands.console import say, stderr, stdout
-from nnconform.conformance.baseline import Baseline
-from nnconform.conformance.baseline_file import load_baseline
-from nnconform.conformance.examiner import Target
+from nnconform.conformance.baseline.file import load_baseline
+from nnconform.conformance.baseline.standing import Baseline
 from nnconform.conformance.readiness import enlist
-from nnconform.conformance.run import Remark, Run
+from nnconform.conformance.results.run import Remark, Run
+from nnconform.conformance.runner import Target
 from nnconform.graph.slack import Slack
 from nnconform.reports.directory import PAGES, RunDirectory
 from nnconform.reports.files import run_files

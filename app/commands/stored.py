@@ -10,14 +10,14 @@ from rich.text import Text
 
 from nnconform.commands.console import stdout
 from nnconform.commands.session import open_directory, publish
-from nnconform.conformance.comparing import compare
-from nnconform.conformance.finding import Accepted
-from nnconform.conformance.merging import merge
+from nnconform.conformance.baseline import accepting
+from nnconform.conformance.findings.finding import Accepted
+from nnconform.conformance.results.comparing import compare
+from nnconform.conformance.results.merging import merge
+from nnconform.conformance.results.state import load_run
 from nnconform.graph.documents import located, read_text, write_whole
 from nnconform.graph.errors import Exit, InputError
 from nnconform.graph.prose import one_line
-from nnconform.reports import accepting
-from nnconform.reports.state import load_run
 from nnconform.reports.wording import remark_line
 
 

@@ -10,8 +10,8 @@ import pytest
 from nnconform.commands.console import say
 from nnconform.commands.session import Options, Session, cores
 from nnconform.commands.suite_controller import Controller
-from nnconform.conformance.plan import Request
-from nnconform.conformance.run import Run
+from nnconform.conformance.campaign.plan import Request
+from nnconform.conformance.results.run import Run
 from nnconform.conformance.suite.selection import select
 
 _TESTS = Path(str(files("nnconform.conformance.suite")))

@@ -10,7 +10,7 @@ from nnconform.backends import tflite
 from nnconform.backends.target import Reply
 from nnconform.backends.worker import Worker
 from nnconform.backends.workers.serve import MAX_REPLY_BYTES
-from nnconform.conformance.examiner import Target
+from nnconform.conformance.runner import Target
 from nnconform.graph.model import Array, Case, Graph, Tensors
 from nnconform.graph.onnx_form import to_onnx
 

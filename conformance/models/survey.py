@@ -7,14 +7,14 @@ from functools import partial
 
 from nnconform.backends.process import Interrupted
 from nnconform.backends.target import NATIVE_PACE, Unavailable
-from nnconform.conformance.batch import Cases
-from nnconform.conformance.examiner import Target
-from nnconform.conformance.finding import Clue
+from nnconform.conformance.campaign.batch import Cases
+from nnconform.conformance.findings.finding import Fingerprint
+from nnconform.conformance.findings.traits import Part
 from nnconform.conformance.models.opening import Model
 from nnconform.conformance.models.original import kinds_behind, reads, run_as_it_is
 from nnconform.conformance.models.windows import Window, multiplications, stages
-from nnconform.conformance.run import Remark, Run
-from nnconform.conformance.traits import Part
+from nnconform.conformance.results.run import Remark, Run
+from nnconform.conformance.runner import Target
 from nnconform.graph.importing.imported import Origin
 from nnconform.graph.model import Case
 
@@ -30,7 +30,7 @@ class Survey:
         self._model, self._run, self._hurried = model, run, hurried
         self._stages = stages(model.imported)
         self._judged: dict[str, set[str]] = defaultdict(set)
-        self._failed: dict[Clue, list[Window]] = defaultdict(list)
+        self._failed: dict[Fingerprint, list[Window]] = defaultdict(list)
         self._ended_early = False
 
     def outline(self) -> str:
@@ -60,7 +60,7 @@ class Survey:
                 for clue in (clue for clue in run.hits - hits if clue.target in texts):
                     self._failed[clue].append(window)
 
-    def _clues(self, target: str) -> list[Clue]:
+    def _clues(self, target: str) -> list[Fingerprint]:
         return [clue for clue in self._failed if clue.target == target]
 
     def _has_new_finding(self, target: str) -> bool:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from nnconform.conformance.batch import SAMPLE, Batch, Outcome, run_slice
-from nnconform.conformance.examiner import Examiner, Target
-from nnconform.conformance.finding import Clue, Finding
+from nnconform.conformance.campaign.batch import SAMPLE, Batch, Outcome, run_slice
+from nnconform.conformance.findings.finding import Finding, Fingerprint
+from nnconform.conformance.runner import Runner, Target
 from nnconform.conformance.suite.selection import OWN, Selection
 from nnconform.conformance.suite.support import Loss
 from nnconform.generators.suite.groups import SuiteCase
@@ -37,10 +37,10 @@ class Result:
 class Proctor:
     def __init__(self, assignment: Assignment) -> None:
         self.selection, self._supported = assignment.selection, assignment.supported
-        self._examiners = [Examiner(target, lambda: self._stopping) for target in assignment.targets]
+        self._runners = [Runner(target, lambda: self._stopping) for target in assignment.targets]
         self._blocks = {case.id: number for number, block in enumerate(self.selection.blocks) for case in block}
-        self._clues: dict[int, list[Clue]] = defaultdict(list)
-        self._findings: dict[Clue, Finding] = {}
+        self._clues: dict[int, list[Fingerprint]] = defaultdict(list)
+        self._findings: dict[Fingerprint, Finding] = {}
         self._oracles: dict[str, str] = {}
         self._result: Result | None = None
         self._stopping = False
@@ -55,21 +55,21 @@ class Proctor:
             self._oracles = oracle_versions()
             gc.freeze()  # Or every full collection would walk all the tests.
         clues, place = self._clues[self._blocks[case.id]], case.number % SAMPLE  # Its place says if it is a sample.
-        cases, targets = [case.build()] * (place + 1), tuple(examiner.target for examiner in self._examiners)
-        outcome = run_slice(Batch(lambda: cases, targets, place, tuple(clues)), self._examiners, lambda: self._stopping)
+        cases, targets = [case.build()] * (place + 1), tuple(runner.target for runner in self._runners)
+        outcome = run_slice(Batch(lambda: cases, targets, place, tuple(clues)), self._runners, lambda: self._stopping)
         outcome.rest = None  # A case that a signal kept from starting is not resumed.
         self._findings |= {finding.clue: finding for finding in outcome.findings}
         # The baseline's findings come with a process's first case, and must not make its block differ.
         clues += [finding.clue for finding in outcome.findings if finding.clue in outcome.hits]
         self._result = Result(outcome, self._record(case, outcome), self._oracles)
-        for examiner in [examiner for examiner in self._examiners if outcome.tallies[examiner.target.text].error]:
-            self._examiners.remove(examiner)
-            examiner.close()
+        for runner in [runner for runner in self._runners if outcome.tallies[runner.target.text].error]:
+            self._runners.remove(runner)
+            runner.close()
         return self._result, [self._findings[clue] for clue in outcome.hits]
 
     def _record(self, case: SuiteCase, outcome: Outcome) -> list[Loss]:
         losses, test = [], (case.group, case.number)
-        for target in (examiner.target for examiner in self._examiners if case.group != OWN):
+        for target in (runner.target for runner in self._runners if case.group != OWN):
             tally = outcome.tallies[target.text]
             tally.tests.update((test, status) for status in tally.statuses)
             if tally.statuses["unsupported"] and test in self._supported.get(target.name, ()):
@@ -83,15 +83,15 @@ class Proctor:
             setattr(report, RESULT, pickle.dumps(self._result))
         elif report.failed and is_suite_test(item.nodeid):
             item.session.shouldstop = "nnconform itself failed"
-        if report.when == "teardown" and (self._stopping or not self._examiners):
+        if report.when == "teardown" and (self._stopping or not self._runners):
             item.session.shouldstop = "interrupted" if self._stopping else "no target is left"
         self._result = None
         return report
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
-        for examiner in self._examiners:
-            examiner.close()
+        for runner in self._runners:
+            runner.close()
         SERVICE.close()
 
 

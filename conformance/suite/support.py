@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
-from nnconform.conformance.messages import gist
-from nnconform.conformance.run import Remark
+from nnconform.conformance.findings.messages import gist
+from nnconform.conformance.results.run import Remark
 from nnconform.graph.prose import plural
 
 _SHOWN_REASONS, _SHOWN_CASES = 8, 3

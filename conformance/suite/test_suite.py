@@ -2,7 +2,7 @@
 
 import pytest
 
-from nnconform.conformance.finding import Finding
+from nnconform.conformance.findings.finding import Finding
 from nnconform.conformance.suite.proctor import PROCTOR
 from nnconform.generators.suite.groups import SuiteCase, fixed_cases
 from nnconform.graph.text import case_lines

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnconform.conformance.examiner import TargetInfo
+from nnconform.conformance.runner import TargetInfo
 from nnconform.graph.model import STORAGE, Array, Case
 from nnconform.graph.validity import defect_name, with_true_shapes
 from nnconform.oracles.bound import Bound

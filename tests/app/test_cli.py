@@ -125,8 +125,8 @@ def test_a_job_that_dies_is_replaced_but_the_run_does_not_count(shell):
     assert process.returncode == 3
 
 
-def test_a_slow_target_does_not_hold_up_a_timed_run(shell, examiner_for):
-    examiner_for("armnn-opencl")
+def test_a_slow_target_does_not_hold_up_a_timed_run(shell, runner_for):
+    runner_for("armnn-opencl")
     shell.run(
         "fuzz",
         "--target",
@@ -146,8 +146,8 @@ def test_a_slow_target_does_not_hold_up_a_timed_run(shell, examiner_for):
     assert counts["ort"]["skipped"] == 0 < counts["armnn-opencl"]["skipped"]
 
 
-def test_fuzzing_the_real_arm_nn_finds_reduced_defects(shell, examiner_for):
-    examiner_for("armnn-neon")
+def test_fuzzing_the_real_arm_nn_finds_reduced_defects(shell, runner_for):
+    runner_for("armnn-neon")
     assert shell.run("fuzz", "--target", "armnn-neon", "--ops", "Greater,And", "--cases", "80", "--seed", "1") == 1
     found = {(f["kind"], f["nodes"], *f["patterns"][0]["needs"]) for f in shell.summary()["findings"]}
     assert found >= {("rejected-valid", 1, "different ranks"), ("crash", 1, "different ranks")}

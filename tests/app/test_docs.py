@@ -11,7 +11,7 @@ from cases import ROOT, counting, lone
 from nnconform import load_case
 from nnconform.backends import registry
 from nnconform.cli import cli
-from nnconform.conformance.baseline_file import parse_baseline
+from nnconform.conformance.baseline.file import parse_baseline
 from nnconform.graph.tflite_form import to_tflite
 from nnconform.settings import load_settings
 
@@ -24,8 +24,8 @@ SHORTER = {
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_the_table_of_ops_is_current(examiner_for):
-    examiner_for("armnn-opencl")
+def test_the_table_of_ops_is_current(runner_for):
+    runner_for("armnn-opencl")
     assert (
         subprocess.check_output([sys.executable, ROOT / "docs/op_table.py"], text=True)
         == (ROOT / "docs/ops.md").read_text()
@@ -57,8 +57,8 @@ def shortened(words):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands_in(page)], ids=lambda page: page.name)
-def test_the_commands_that_a_page_shows_run(page, shell, examiner_for):
-    examiner_for("armnn-neon")
+def test_the_commands_that_a_page_shows_run(page, shell, runner_for):
+    runner_for("armnn-neon")
     (shell.folder / "my_runtime.py").write_text(first_block("targets.md", "python"))
     write_models(shell.folder)
     for words in commands_in(page):

@@ -88,8 +88,8 @@ def test_a_workflow_finds_a_defect_on_the_first_day_and_says_how_to_accept_it(tm
     assert pipeline() == {0}
 
 
-def test_the_gate_knows_the_regression_cases_of_arm_nn(shell, examiner_for):
-    examiner_for("armnn-neon")
+def test_the_gate_knows_the_regression_cases_of_arm_nn(shell, runner_for):
+    runner_for("armnn-neon")
     settings = configparser.ConfigParser()
     settings.read(ROOT / "tox.ini")
     (shell.folder / "baselines").symlink_to(ROOT / "baselines")

@@ -12,7 +12,7 @@ import pytest
 from cases import ROOT, in_numpy
 from distributed import LocalCluster
 
-from nnconform.reports.state import format_state, load_run
+from nnconform.conformance.results.state import format_state, load_run
 
 RUN = ("fuzz", "--target", in_numpy("greater_needs_equal_ranks"), "--ops", "Greater,Add,Relu", "--seed", "5")
 LENGTH = ("--cases", "500")

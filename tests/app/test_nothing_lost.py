@@ -9,7 +9,7 @@ import sys
 import pytest
 from cases import ROOT, SUPPORT, in_numpy, unruly
 
-from nnconform.conformance.baseline_file import load_baseline
+from nnconform.conformance.baseline.file import load_baseline
 
 CHANGING = f"onnx:{SUPPORT / 'changing_runtime.py'}:run"
 FUZZ = ("fuzz", "--target", CHANGING, "--ops", "Sub", "--dtypes", "float32", "--cases", "40", "--seed", "1")

@@ -8,7 +8,7 @@ import sys
 import pytest
 from cases import SUPPORT, unruly
 
-from nnconform.conformance.baseline_file import load_baseline
+from nnconform.conformance.baseline.file import load_baseline
 
 RUNTIME = f"""
 import os, pathlib, sys, time

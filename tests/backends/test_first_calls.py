@@ -46,9 +46,9 @@ def plugin(tmp_path):
 
 
 @pytest.fixture
-def slow(plugin, examiner_for):
+def slow(plugin, runner_for):
     def start(forks=False, declines=False, threads=False):
-        return examiner_for(plugin(SLOW.format(forks=forks, declines=declines, threads=threads)), TIMEOUT)
+        return runner_for(plugin(SLOW.format(forks=forks, declines=declines, threads=threads)), TIMEOUT)
 
     return start
 
@@ -57,8 +57,8 @@ def body(*lines):
     return "def run(model, inputs):\n" + "".join(f"    {line}\n" for line in lines)
 
 
-def outcomes(examiner, *cases, **how):
-    return [verdict.kind or verdict.status for verdict in (examiner.examine(case, **how) for case in cases)]
+def outcomes(runner, *cases, **how):
+    return [verdict.kind or verdict.status for verdict in (runner.examine(case, **how) for case in cases)]
 
 
 @pytest.mark.parametrize(
@@ -72,34 +72,34 @@ def outcomes(examiner, *cases, **how):
     ids=["plain", "threads in a forked child", "few ops", "one shape"],
 )
 def test_warming_up_is_never_a_hang(slow, traits):
-    examiner = slow(**traits)
-    assert outcomes(examiner, NEG, ABORTS, NEG, HANGS, NEG) == ["passed", "crash", "passed", "hang", "passed"]
-    assert outcomes(examiner, NEG, fresh=True) == ["passed"]
-    assert list(examiner.worker.history) == [NEG]
+    runner = slow(**traits)
+    assert outcomes(runner, NEG, ABORTS, NEG, HANGS, NEG) == ["passed", "crash", "passed", "hang", "passed"]
+    assert outcomes(runner, NEG, fresh=True) == ["passed"]
+    assert list(runner.worker.history) == [NEG]
 
 
 def test_a_fork_saves_warming_up_again(slow, tmp_path):
-    examiner = slow(forks=True)
-    assert outcomes(examiner, NEG) == ["passed"]
+    runner = slow(forks=True)
+    assert outcomes(runner, NEG) == ["passed"]
     loads = (tmp_path / "loads").read_text()
-    assert outcomes(examiner, ABORTS, NEG, HANGS, NEG, fresh=True) == ["crash", "passed", "hang", "passed"]
+    assert outcomes(runner, ABORTS, NEG, HANGS, NEG, fresh=True) == ["crash", "passed", "hang", "passed"]
     assert (tmp_path / "loads").read_text() == loads
 
 
 @pytest.mark.parametrize("declines", ["False", "'x0' not in inputs or inputs['x0'].shape != (3, 11)"])
-def test_a_target_that_always_hangs_is_waited_for_once(plugin, examiner_for, monkeypatch, declines):
+def test_a_target_that_always_hangs_is_waited_for_once(plugin, runner_for, monkeypatch, declines):
     for module in (worker, readiness):
         monkeypatch.setattr(module, "WARM_UP_SECONDS", 4)
-    examiner = examiner_for(plugin(body(f"if {declines}: raise NotImplementedError", "while True: pass")), 0.1)
-    assert outcomes(examiner, NEG) == ["hang"]
+    runner = runner_for(plugin(body(f"if {declines}: raise NotImplementedError", "while True: pass")), 0.1)
+    assert outcomes(runner, NEG) == ["hang"]
     began = time.monotonic()
-    assert outcomes(examiner, NEG) == ["hang"]
+    assert outcomes(runner, NEG) == ["hang"]
     assert time.monotonic() - began < 4
 
 
-def test_a_quick_plug_in_s_first_call_is_a_case(plugin, examiner_for):
+def test_a_quick_plug_in_s_first_call_is_a_case(plugin, runner_for):
     source = body("run.calls = getattr(run, 'calls', 0) + 1", "return [-inputs['x0'] + (run.calls == 1)]")
-    assert outcomes(examiner_for(plugin(source)), NEG, NEG) == ["wrong-value", "passed"]
+    assert outcomes(runner_for(plugin(source)), NEG, NEG) == ["wrong-value", "passed"]
 
 
 @pytest.mark.parametrize(
@@ -114,10 +114,10 @@ def test_a_quick_plug_in_s_first_call_is_a_case(plugin, examiner_for):
         (["try: import no_such_runtime", "except ImportError as e: raise ValueError('oh') from e"], "no_such_runtime"),
     ],
 )
-def test_a_runtime_that_does_not_load_is_unavailable(plugin, examiner_for, tmp_path, lines, cause):
+def test_a_runtime_that_does_not_load_is_unavailable(plugin, runner_for, tmp_path, lines, cause):
     (tmp_path / "broken_runtime.py").write_text("1 / 0\n")
     with pytest.raises(Unavailable, match=cause):
-        examiner_for(plugin(body(*lines))).examine(NEG)
+        runner_for(plugin(body(*lines))).examine(NEG)
 
 
 @pytest.mark.parametrize(
@@ -129,19 +129,19 @@ def test_a_runtime_that_does_not_load_is_unavailable(plugin, examiner_for, tmp_p
         body("if b'Add' not in model: raise NotImplementedError", "return runtime.run(model)"),
     ],
 )
-def test_a_target_that_refuses_everything_does_not_pass_an_invalid_graph(plugin, examiner_for, source):
+def test_a_target_that_refuses_everything_does_not_pass_an_invalid_graph(plugin, runner_for, source):
     valid = lone("Add", counting(2), counting(2))
-    assert outcomes(examiner_for(plugin(source)), INVALID, valid) == ["undecided", "rejected-valid"]
+    assert outcomes(runner_for(plugin(source)), INVALID, valid) == ["undecided", "rejected-valid"]
 
 
-def test_a_refusal_counts_once_the_target_has_run_something(plugin, examiner_for):
+def test_a_refusal_counts_once_the_target_has_run_something(plugin, runner_for):
     source = body("if inputs['x0'].shape != (3, 11): raise ValueError('no')", "return [-inputs['x0']]")
-    assert outcomes(examiner_for(plugin(source)), INVALID, NEG, INVALID) == ["undecided", "passed", "passed"]
+    assert outcomes(runner_for(plugin(source)), INVALID, NEG, INVALID) == ["undecided", "passed", "passed"]
 
 
-def test_a_missing_optional_module_does_not_excuse_a_refusal(plugin, examiner_for):
+def test_a_missing_optional_module_does_not_excuse_a_refusal(plugin, runner_for):
     source = body("try: import no_such_runtime", "except ImportError: raise ValueError('no')")
-    assert outcomes(examiner_for(plugin(source)), NEG) == ["rejected-valid"]
+    assert outcomes(runner_for(plugin(source)), NEG) == ["rejected-valid"]
 
 
 @pytest.mark.parametrize(("line", "cause"), [("import no_such_runtime", "no_such_runtime"), ("oops", "NameError")])
@@ -153,9 +153,9 @@ def test_a_replay_on_a_broken_plug_in_exits_3(plugin, tmp_path, line, cause):
 
 
 @pytest.mark.parametrize("forks", [False, True])
-def test_a_reply_has_the_cases_that_its_process_ran_before(plugin, examiner_for, forks):
+def test_a_reply_has_the_cases_that_its_process_ran_before(plugin, runner_for, forks):
     source = f"import os\nFORK_SAFE = {forks}\n" + body("return os.abort() if b'Tanh' in model else []")
-    runner = examiner_for(plugin(source)).worker
+    runner = runner_for(plugin(source)).worker
     afters = [runner.run(case, 10).after for case in (NEG, HANGS, ABORTS, NEG)]
     assert afters == [(), (NEG,), (NEG, HANGS), ()]
     runner.refresh()
@@ -165,8 +165,8 @@ def test_a_reply_has_the_cases_that_its_process_ran_before(plugin, examiner_for,
     assert list(runner.history) == [NEG] * 500
 
 
-def test_a_case_that_ran_apart_is_not_in_the_history(examiner_for):
-    runner = examiner_for("armnn-ref").worker
+def test_a_case_that_ran_apart_is_not_in_the_history(runner_for):
+    runner = runner_for("armnn-ref").worker
     runner.run(NEG, 10)
     assert runner.run(INVALID, 10, apart=True).after == (NEG,)
     assert list(runner.history) == [NEG]

@@ -52,20 +52,20 @@ def delegate(tmp_path_factory):
     return library
 
 
-def said(examiner, case):
-    reply = examiner.worker.run(case, 10)
+def said(runner, case):
+    reply = runner.worker.run(case, 10)
     return reply.status, reply.message
 
 
-def test_a_provider_that_takes_no_node_passes_nothing(examiner_for, azure):
-    examiner = examiner_for(azure)
-    assert said(examiner, ADD) == ("unsupported", "AzureExecutionProvider took none of the nodes")
-    assert examiner.examine(ADD, settings={"provider": "CPUExecutionProvider"}).status == "passed"
+def test_a_provider_that_takes_no_node_passes_nothing(runner_for, azure):
+    runner = runner_for(azure)
+    assert said(runner, ADD) == ("unsupported", "AzureExecutionProvider took none of the nodes")
+    assert runner.examine(ADD, settings={"provider": "CPUExecutionProvider"}).status == "passed"
 
 
-def test_a_provider_is_not_blamed_for_the_cpu_s_refusal(examiner_for):
+def test_a_provider_is_not_blamed_for_the_cpu_s_refusal(runner_for):
     case = load_case(regression_path("ort-float64-relu-clip"))
-    assert [said(examiner_for(target), case)[0] for target in ("ort", AZURE)] == ["refused", "unsupported"]
+    assert [said(runner_for(target), case)[0] for target in ("ort", AZURE)] == ["refused", "unsupported"]
 
 
 def test_a_run_on_an_idle_provider_exits_3(tmp_path):
@@ -73,9 +73,9 @@ def test_a_run_on_an_idle_provider_exits_3(tmp_path):
     assert subprocess.run([*command, "--seed", "1"], cwd=tmp_path, capture_output=True).returncode == 3
 
 
-def test_a_provider_s_error_is_not_retried_on_the_cpu(examiner_for, azure, break_provider):
+def test_a_provider_s_error_is_not_retried_on_the_cpu(runner_for, azure, break_provider):
     break_provider("raise RuntimeError('cannot compile')")
-    assert said(examiner_for(azure, timeout=11), ADD) == ("refused", "RuntimeError: cannot compile")
+    assert said(runner_for(azure, timeout=11), ADD) == ("refused", "RuntimeError: cannot compile")
 
 
 def test_a_provider_that_is_left_out_of_the_session_is_unavailable(break_provider):
@@ -97,10 +97,10 @@ def test_the_ops_of_each_provider_are_read_from_the_log():
     assert ort_adapter.placement(log) == {"CUDAExecutionProvider": ["Conv"], "CPUExecutionProvider": ["Sign", "Mod"]}
 
 
-def test_xnnpack_must_take_part_only_if_it_is_named(examiner_for):
+def test_xnnpack_must_take_part_only_if_it_is_named(runner_for):
     cases = [ADD, SIGN, chain(counting(3), ("Sign",), ("Abs",))]
-    assert [said(examiner_for("litert"), case) for case in cases] == [("ok", "")] * 3
-    named = examiner_for("litert,xnnpack=on")
+    assert [said(runner_for("litert"), case) for case in cases] == [("ok", "")] * 3
+    named = runner_for("litert,xnnpack=on")
     assert [said(named, case) for case in cases] == [
         ("ok", ""),
         ("unsupported", "XNNPACK took none of the nodes"),
@@ -110,14 +110,14 @@ def test_xnnpack_must_take_part_only_if_it_is_named(examiner_for):
 
 
 @pytest.mark.parametrize("more", ["", ",xnnpack=on"])
-def test_an_external_delegate_must_take_part(examiner_for, delegate, more):
-    examiner, mixed = examiner_for(f"litert,delegate={delegate}{more}"), chain(counting(3), ("Abs",), ("Neg",))
-    assert [said(examiner, case) for case in (NEG, ADD, mixed)] == [
+def test_an_external_delegate_must_take_part(runner_for, delegate, more):
+    runner, mixed = runner_for(f"litert,delegate={delegate}{more}"), chain(counting(3), ("Abs",), ("Neg",))
+    assert [said(runner, case) for case in (NEG, ADD, mixed)] == [
         ("ok", ""),
         ("unsupported", "the delegate took none of the nodes"),
         ("ok", "partly run by the delegate: ABS fell back"),
     ]
-    assert [examiner.examine(case).status for case in (NEG, mixed)] == ["passed"] * 2
+    assert [runner.examine(case).status for case in (NEG, mixed)] == ["passed"] * 2
 
 
 @pytest.mark.parametrize("backend", ["missing", "missing;cpu"])
@@ -126,7 +126,7 @@ def test_an_onert_backend_that_does_not_load_is_unavailable(backend):
         prepare(parse(f"onert,backend={backend}"), print)
 
 
-def test_an_onert_backend_leaves_nothing_to_the_cpu(examiner_for):
-    examiner = examiner_for("onert,backend=ruy")
+def test_an_onert_backend_leaves_nothing_to_the_cpu(runner_for):
+    runner = runner_for("onert,backend=ruy")
     cases = [lone("FullyConnected", counting(2, 3), counting(2, 3)), ADD, lone("Identity", counting(2))]
-    assert [examiner.examine(case).status for case in cases] == ["passed", "unsupported", "unsupported"]
+    assert [runner.examine(case).status for case in cases] == ["passed", "unsupported", "unsupported"]

@@ -24,12 +24,12 @@ def fusable():
     ("level", "names"),
     [("all", ["Gemm+Relu -> FusedGemm", "removed Identity"]), ("basic", ["removed Identity"]), ("none", [])],
 )
-def test_rewrites_are_named(examiner_for, level, names):
-    examiner = examiner_for(f"ort,level={level}")
-    assert (examiner.examine(fusable()).status, examiner.worker.rewrites(fusable(), 10)) == ("passed", names)
+def test_rewrites_are_named(runner_for, level, names):
+    runner = runner_for(f"ort,level={level}")
+    assert (runner.examine(fusable()).status, runner.worker.rewrites(fusable(), 10)) == ("passed", names)
 
 
-def test_another_interpreter_needs_only_numpy_and_the_runtime(examiner_for, tmp_path):
+def test_another_interpreter_needs_only_numpy_and_the_runtime(runner_for, tmp_path):
     venv.create(tmp_path, symlinks=True)
     target = f"ort,python={tmp_path / 'bin/python'}"
     (packages,) = tmp_path.glob(f"lib/python{sys.version_info.major}.*/site-packages")
@@ -42,7 +42,7 @@ def test_another_interpreter_needs_only_numpy_and_the_runtime(examiner_for, tmp_
     with pytest.raises(Unavailable, match="No module named 'onnxruntime'"):
         prepare(parse(target), print)
     install(onnxruntime)
-    assert examiner_for(target).examine(lone("Add", counting(2, 3), counting(3))).status == "passed"
+    assert runner_for(target).examine(lone("Add", counting(2, 3), counting(3))).status == "passed"
 
 
 @pytest.mark.parametrize("path", sorted(WORKERS.glob("*.py")), ids=lambda path: path.name)

@@ -63,27 +63,27 @@ def in_no_order():
     return builder.case(*reversed([builder.node("Neg", x) for x in inputs]))
 
 
-def statuses(examiner, cases):
-    return [examiner.examine(case).status for case in cases]
+def statuses(runner, cases):
+    return [runner.examine(case).status for case in cases]
 
 
 @pytest.mark.parametrize("target", ["litert", "litert,xnnpack=off", "onert", "ort"])
-def test_an_op_passes_on_each_type_that_the_target_is_said_to_have(examiner_for, target):
-    examiner = examiner_for(target)
-    pairs = [(op, dtype) for op, row in OPS.items() for dtype in row.dtypes if examiner.target.launch.has(op, dtype)]
-    verdicts = {pair: examiner.examine(sample(*pair)) for pair in pairs}
+def test_an_op_passes_on_each_type_that_the_target_is_said_to_have(runner_for, target):
+    runner = runner_for(target)
+    pairs = [(op, dtype) for op, row in OPS.items() for dtype in row.dtypes if runner.target.launch.has(op, dtype)]
+    verdicts = {pair: runner.examine(sample(*pair)) for pair in pairs}
     failing = {op for (op, _), verdict in verdicts.items() if verdict.status in ("failed", "unsupported")}
     assert failing == ({"Split"} if target == "onert" else set())  # Its SPLIT_V gives zeros.
 
 
-def test_a_kernel_that_lacks_a_type_never_looks_like_a_defect(examiner_for):
-    for examiner in map(examiner_for, ("litert,xnnpack=off", "onert")):
-        pairs = [(op, t) for op, row in OPS.items() for t in row.dtypes if not examiner.target.launch.has(op, t)]
-        assert {pair for pair in pairs if examiner.examine(sample(*pair)).status == "failed"} == set()
+def test_a_kernel_that_lacks_a_type_never_looks_like_a_defect(runner_for):
+    for runner in map(runner_for, ("litert,xnnpack=off", "onert")):
+        pairs = [(op, t) for op, row in OPS.items() for t in row.dtypes if not runner.target.launch.has(op, t)]
+        assert {pair for pair in pairs if runner.examine(sample(*pair)).status == "failed"} == set()
 
 
 @pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
-def test_every_way_to_pad_a_window_gives_the_right_values(examiner_for, layout):
+def test_every_way_to_pad_a_window_gives_the_right_values(runner_for, layout):
     shapes = {"Conv": [(2, 4, 4, 4), (3, 4, 4, 4)], "ConvTranspose": [(2, 4, 4, 4), (3, 4, 4, 4)], "MaxPool": None}
     cases = [
         sample(op, dtype, shapes.get(op), layout=layout, pads=pads, dilations=(1, 1))
@@ -91,46 +91,45 @@ def test_every_way_to_pad_a_window_gives_the_right_values(examiner_for, layout):
         for dtype in ("float32", "qint8")
         for pads in [(0, 0, 0, 0), (1, 1, 1, 2), (0, 1, 0, 1), (1, 0, 1, 2)]
     ]
-    assert set(statuses(examiner_for("litert,xnnpack=off"), cases)) == {"passed"}
+    assert set(statuses(runner_for("litert,xnnpack=off"), cases)) == {"passed"}
 
 
 @pytest.mark.parametrize("target", ["litert", "onert"])
-def test_inputs_are_resized_and_keep_their_order(examiner_for, target):
+def test_inputs_are_resized_and_keep_their_order(runner_for, target):
     cases = [growing("Add", f32([1, 2, 3])), growing("Identity"), in_no_order()]
-    assert statuses(examiner_for(target), cases) == ["passed"] * 3
+    assert statuses(runner_for(target), cases) == ["passed"] * 3
 
 
-def test_a_transposed_convolution_follows_the_batch_size(examiner_for):
+def test_a_transposed_convolution_follows_the_batch_size(runner_for):
     case = growing("ConvTranspose", counting(2, 2, 2, 3), shape=(2, 2, 3), **WINDOW)
-    assert statuses(examiner_for("litert"), [case]) == ["passed"]
+    assert statuses(runner_for("litert"), [case]) == ["passed"]
 
 
 @pytest.mark.parametrize("target", ["litert", "onert"])
-def test_an_invalid_graph_is_refused_even_in_the_words_of_a_support_query(examiner_for, target):
-    reply = examiner_for(target).worker.run(lone("Add", counting(2), counting(2, dtype="int32")), 10)
+def test_an_invalid_graph_is_refused_even_in_the_words_of_a_support_query(runner_for, target):
+    reply = runner_for(target).worker.run(lone("Add", counting(2), counting(2, dtype="int32")), 10)
     assert reply.status == "refused"
     assert "type != " in reply.message or "Validator failed" in reply.message
 
 
-def test_rows_of_the_wrong_length_are_not_read_as_another_number_of_rows(examiner_for):
+def test_rows_of_the_wrong_length_are_not_read_as_another_number_of_rows(runner_for):
     assert (
-        examiner_for("litert").worker.run(lone("FullyConnected", counting(2, 4), counting(3, 2)), 10).status
-        == "refused"
+        runner_for("litert").worker.run(lone("FullyConnected", counting(2, 4), counting(3, 2)), 10).status == "refused"
     )
 
 
-def test_litert_tells_which_operators_xnnpack_took(examiner_for):
+def test_litert_tells_which_operators_xnnpack_took(runner_for):
     builder = Builder()
     x = builder.input(counting(3))
     case = builder.case(builder.node("Abs", builder.node("Sign", builder.node("Mul", x, x))))
     for target, taken in [("litert", ["delegated ABS", "delegated MUL"]), ("litert,xnnpack=off", [])]:
-        examiner = examiner_for(target)
-        assert (examiner.examine(case).status, examiner.worker.rewrites(case, 10)) == ("passed", taken)
+        runner = runner_for(target)
+        assert (runner.examine(case).status, runner.worker.rewrites(case, 10)) == ("passed", taken)
 
 
-def test_a_first_crash_is_not_told_in_xnnpack_s_greeting(examiner_for):
+def test_a_first_crash_is_not_told_in_xnnpack_s_greeting(runner_for):
     aborting = lone("Less", counting(1, dtype="int8"), counting(1, dtype="int8"))  # It cannot take a scale of 1.
-    verdict = examiner_for("litert").examine(aborting)
+    verdict = runner_for("litert").examine(aborting)
     assert (verdict.kind, verdict.message) == ("crash", "SIGABRT")
 
 
@@ -145,7 +144,7 @@ def test_without_onert_the_message_names_the_extra(monkeypatch):
         prepare(parse("onert"), print)
 
 
-def test_a_plug_in_gets_a_tflite_model(examiner_for, tmp_path):
+def test_a_plug_in_gets_a_tflite_model(runner_for, tmp_path):
     (tmp_path / "mine.py").write_text(
         "from ai_edge_litert.interpreter import Interpreter\n"
         "def run(model, inputs):\n"
@@ -156,22 +155,22 @@ def test_a_plug_in_gets_a_tflite_model(examiner_for, tmp_path):
         "    lite.invoke()\n"
         "    return [lite.get_tensor(details['index']) for details in lite.get_output_details()]\n"
     )
-    examiner = examiner_for(f"tflite:{tmp_path / 'mine.py'}:run")
-    assert statuses(examiner, [sample("Conv"), in_no_order(), sample("Erf")]) == ["passed", "passed", "unsupported"]
+    runner = runner_for(f"tflite:{tmp_path / 'mine.py'}:run")
+    assert statuses(runner, [sample("Conv"), in_no_order(), sample("Erf")]) == ["passed", "passed", "unsupported"]
 
 
-def test_the_converter(examiner_for):
+def test_the_converter(runner_for):
     """One test, as its worker takes seconds to start."""
-    examiner = examiner_for("tflite-converter")
+    runner = runner_for("tflite-converter")
     invalid = lone("Add", counting(2), counting(3))
-    assert statuses(examiner, [in_no_order(), growing("Add", f32([1, 2, 3])), invalid]) == ["passed"] * 3
-    lacking = examiner.examine(sample("Erf"))
+    assert statuses(runner, [in_no_order(), growing("Add", f32([1, 2, 3])), invalid]) == ["passed"] * 3
+    lacking = runner.examine(sample("Erf"))
     assert (lacking.status, lacking.message) == ("unsupported", "no builtin operator for Erf")
 
     builder = Builder()
     fusable = builder.case(builder.node("Relu", builder.node("Add", *map(builder.input, (counting(3), f32(-2))))))
-    assert examiner.worker.rewrites(fusable, 60) == ["added ADD+RELU", "removed ADD", "removed RELU"]
+    assert runner.worker.rewrites(fusable, 60) == ["added ADD+RELU", "removed ADD", "removed RELU"]
 
     for name, kind in [("scalar-plus-constant", "rejected-valid"), ("l2-after-transpose", "wrong-value")]:
         case = load_case(regression_path(f"converter-{name}"))
-        assert (examiner.examine(case).kind, examiner_for("litert").examine(case).status) == (kind, "passed")
+        assert (runner.examine(case).kind, runner_for("litert").examine(case).status) == (kind, "passed")

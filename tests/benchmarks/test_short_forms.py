@@ -31,15 +31,15 @@ def test_short_form(command, shown, tmp_path):
     assert shown in benchmark(command, tmp_path)
 
 
-def test_arm_nn_defects_are_found_unaided(examiner_for, tmp_path):
-    examiner_for("armnn-ref")
+def test_arm_nn_defects_are_found_unaided(runner_for, tmp_path):
+    runner_for("armnn-ref")
     frequent = ("comparison-ranks", "logical-ranks", "incompatible-shapes", "scalar-operand")
     defects = " ".join(f"--defect armnn-{name}" for name in frequent)
     assert "MISSED" not in benchmark(f"known_defects.py --target armnn-ref --seeds 1 {defects}", tmp_path)
 
 
-def test_a_baseline_of_arm_nn_keeps_another_seed_green(examiner_for, tmp_path):
-    examiner_for("armnn-ref")
+def test_a_baseline_of_arm_nn_keeps_another_seed_green(runner_for, tmp_path):
+    runner_for("armnn-ref")
     shown = benchmark("baseline.py --ops And,Or --cases 250 --other-cases 100 --other-seeds 2", tmp_path)
     assert "0 fixed, 0 new" in shown
     assert ": 0 known" not in shown

@@ -5,13 +5,13 @@ import pytest
 from cases import ROOT, SUPPORT, chain, counting, f32, in_numpy, lone
 
 from nnconform import InputError
-from nnconform.conformance.baseline_file import load_baseline, parse_baseline
-from nnconform.conformance.comparing import compare
-from nnconform.conformance.finding import Accepted
-from nnconform.conformance.run import Run
+from nnconform.conformance.baseline.accepting import accept
+from nnconform.conformance.baseline.file import load_baseline, parse_baseline
+from nnconform.conformance.findings.finding import Accepted
+from nnconform.conformance.results.comparing import compare
+from nnconform.conformance.results.run import Run
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
-from nnconform.reports.accepting import accept
 
 TARGET = f"onnx:{SUPPORT / 'changing_runtime.py'}:run"
 SAMPLE = ROOT / "tests/samples/baseline-format-1.toml"

@@ -8,16 +8,16 @@ from cases import counting, lone, unruly
 from environments import old_ort_python
 from filed import defect
 
-from nnconform.conformance.blame.ort import _needed
-from nnconform.conformance.culprit import find_culprit
+from nnconform.conformance.triage.blame.ort import _needed
+from nnconform.conformance.triage.culprit import find_culprit
 from nnconform.graph.builder import Builder
 
 
 @pytest.fixture
-def culprit_of(examiner_for):
+def culprit_of(runner_for):
     def find(target, case):
-        examiner = examiner_for(target)
-        return find_culprit(examiner, case, examiner.examine(case))
+        runner = runner_for(target)
+        return find_culprit(runner, case, runner.examine(case))
 
     return find
 
@@ -35,13 +35,13 @@ def test_a_rule_that_throws_is_named(culprit_of):
     assert culprit_of("ort,level=basic", defect("ort-float64-relu-clip")).names == ("FuseReluClip",)
 
 
-def test_the_old_release_still_has_its_defects_and_each_is_placed(examiner_for):
-    examiner, found = examiner_for(f"ort,python={old_ort_python()}"), {}
-    assert examiner.target.version == "1.18.1"
+def test_the_old_release_still_has_its_defects_and_each_is_placed(runner_for):
+    runner, found = runner_for(f"ort,python={old_ort_python()}"), {}
+    assert runner.target.version == "1.18.1"
     for name in ("scale-loses-an-axis", "identity-transpose", "empty-times-vector"):
         case = defect(f"old-ort-{name}")
-        verdict = examiner.examine(case)
-        culprit = find_culprit(examiner, case, verdict)
+        verdict = runner.examine(case)
+        culprit = find_culprit(runner, case, verdict)
         found[name] = verdict.kind, culprit.part, set(culprit.names)
     assert found == {
         "scale-loses-an-axis": ("wrong-shape", "optimizer", {"MatMulScaleFusion"}),
@@ -77,11 +77,11 @@ def test_built_in_faults(culprit_of, fault, case, part, names):
     assert culprit.before != culprit.after or not names
 
 
-def test_arm_nn_is_compared_with_its_reference_backend(examiner_for):
-    examiner, found = examiner_for("armnn-neon,fastmath=on"), {}
+def test_arm_nn_is_compared_with_its_reference_backend(runner_for):
+    runner, found = runner_for("armnn-neon,fastmath=on"), {}
     for name in ("unsorted-axes", "quantized-sum", "logical-ranks", "comparison-ranks"):
         case = defect(f"armnn-{name}")
-        found[name] = find_culprit(examiner, case, examiner.examine(case))
+        found[name] = find_culprit(runner, case, runner.examine(case))
     assert [culprit.part for culprit in found.values()] == ["backend", "kernel", "optimizer", "unknown"]
     chain = found["unsorted-axes"]
     assert chain.text.endswith("it passes on CpuRef; it also fails with fastmath off")
@@ -90,28 +90,28 @@ def test_arm_nn_is_compared_with_its_reference_backend(examiner_for):
     assert found["logical-ranks"].text.endswith("it also fails with fastmath off and on CpuRef")
 
 
-def test_a_variant_has_the_targets_options_and_is_started_once(examiner_for):
-    examiner = examiner_for(f"ort,level=basic,python={old_ort_python()}")
-    variant = examiner.variant("ort", {"level": ""})
-    assert variant is examiner.variant("ort", {"level": ""})
+def test_a_variant_has_the_targets_options_and_is_started_once(runner_for):
+    runner = runner_for(f"ort,level=basic,python={old_ort_python()}")
+    variant = runner.variant("ort", {"level": ""})
+    assert variant is runner.variant("ort", {"level": ""})
     assert variant.examine(lone("Neg", counting(2))).status == "passed"
     assert (variant.worker.version, list(variant.target.options)) == ("1.18.1", ["python"])
-    examiner.close()
+    runner.close()
     assert variant.worker.rewrites(lone("Identity", counting(2)), 10, show="nodes") == []
 
 
-def test_xnnpack_is_named_with_what_it_took(examiner_for):
-    examiner, case = examiner_for("litert"), lone("Neg", counting(2))
-    failure = replace(examiner.examine(case), status="failed", kind="wrong-value")
-    text = find_culprit(examiner, case, failure).text
+def test_xnnpack_is_named_with_what_it_took(runner_for):
+    runner, case = runner_for("litert"), lone("Neg", counting(2))
+    failure = replace(runner.examine(case), status="failed", kind="wrong-value")
+    text = find_culprit(runner, case, failure).text
     assert text == "the XNNPACK delegate (delegated NEG): it passes with XNNPACK off"
 
 
-def test_a_variant_that_cannot_start_proves_nothing(examiner_for):
-    examiner, case = examiner_for("litert"), lone("Neg", counting(2))
-    examiner.target = replace(examiner.target, options={"python": "/no/such/python"})
-    failure = replace(examiner.examine(case), status="failed", kind="wrong-value")
-    assert find_culprit(examiner, case, failure).text == "cannot tell: with XNNPACK off it could not run"
+def test_a_variant_that_cannot_start_proves_nothing(runner_for):
+    runner, case = runner_for("litert"), lone("Neg", counting(2))
+    runner.target = replace(runner.target, options={"python": "/no/such/python"})
+    failure = replace(runner.examine(case), status="failed", kind="wrong-value")
+    assert find_culprit(runner, case, failure).text == "cannot tell: with XNNPACK off it could not run"
 
 
 def test_a_plug_in_gives_nothing_away(culprit_of):

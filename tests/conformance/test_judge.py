@@ -6,8 +6,8 @@ import pytest
 from cases import counting, f32, i32, in_numpy, lone
 
 from nnconform.backends.target import Reply
+from nnconform.conformance.findings.messages import are_alike, signature
 from nnconform.conformance.judge import judge
-from nnconform.conformance.messages import are_alike, signature
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.builder import Builder
@@ -97,9 +97,9 @@ def test_one_oracle_is_enough_and_the_other_is_disputed(answering):
     assert judge(expected, ok(f32([0]))).kind == "wrong-value"
 
 
-def test_bits_that_both_oracles_give_pass_without_a_bound(examiner_for, monkeypatch):
+def test_bits_that_both_oracles_give_pass_without_a_bound(runner_for, monkeypatch):
     monkeypatch.setattr(expectation, "carry_bounds", None)
-    assert examiner_for("ort").examine(lone("Add", f32([1, 2]), f32([10, 20])), quick=True).status == "passed"
+    assert runner_for("ort").examine(lone("Add", f32([1, 2]), f32([10, 20])), quick=True).status == "passed"
 
 
 def long_float16_conv(then_padded=False):
@@ -143,21 +143,21 @@ def test_what_a_target_declares_that_it_may_be_off_by_passes():
     assert judge(expected, ok(f32([0.5]))).status == "passed"
 
 
-def test_the_shortcut_changes_no_verdict(examiner_for):
-    examiner, shortcuts, failures = examiner_for("builtin-neon,fault=reduce-starts-at-zero"), 0, 0
+def test_the_shortcut_changes_no_verdict(runner_for):
+    runner, shortcuts, failures = runner_for("builtin-neon,fault=reduce-starts-at-zero"), 0, 0
     for case in draw_batch(space_of(["Max", "Relu", "Exp", "Div", "ReduceMax", "Gather"]), 1, 0, 300):
         expected = expect(case)
-        reply = Reply("undecided") if expected.doubt else examiner.worker.run(case, 10)
-        slow, quick = judge(expected, reply), examiner.examine(case, quick=True)
+        reply = Reply("undecided") if expected.doubt else runner.worker.run(case, 10)
+        slow, quick = judge(expected, reply), runner.examine(case, quick=True)
         assert (quick.status, quick.kind) == (slow.status, slow.kind)
         shortcuts, failures = shortcuts + bool(unanimous(case)), failures + bool(quick.kind)
     assert shortcuts > 50
     assert failures
 
 
-def test_oracles_that_agree_outside_the_bound_fail_no_target(examiner_for, answering):
+def test_oracles_that_agree_outside_the_bound_fail_no_target(runner_for, answering):
     answering("TensorFlow", "ONNX Runtime")
-    assert examiner_for("ort").examine(lone("Neg", f32([1])), quick=True).status == "undecided"
+    assert runner_for("ort").examine(lone("Neg", f32([1])), quick=True).status == "undecided"
 
 
 @pytest.mark.parametrize(

@@ -60,15 +60,15 @@ def test_both_oracles_give_the_right_value(name):
 
 
 @pytest.mark.parametrize(("name", "target"), [(name, t) for name, (_, targets) in DEFECTS.items() for t in targets])
-def test_the_defect_still_shows(examiner_for, name, target):
-    assert examiner_for(target).examine(load(name)).kind == REGRESSIONS[name]
+def test_the_defect_still_shows(runner_for, name, target):
+    assert runner_for(target).examine(load(name)).kind == REGRESSIONS[name]
 
 
-def test_a_right_runtime_passes(examiner_for):
-    examiner = examiner_for(in_numpy("reordered"))
-    assert [name for name in REGRESSIONS if examiner.examine(load(name)).status != "passed"] == []
+def test_a_right_runtime_passes(runner_for):
+    runner = runner_for(in_numpy("reordered"))
+    assert [name for name in REGRESSIONS if runner.examine(load(name)).status != "passed"] == []
 
 
 @pytest.mark.parametrize("name", [name for name in DEFECTS if name.startswith("old-ort")])
-def test_the_current_onnx_runtime_has_fixed_it(examiner_for, name):
-    assert examiner_for("ort").examine(load(name)).status == "passed"
+def test_the_current_onnx_runtime_has_fixed_it(runner_for, name):
+    assert runner_for("ort").examine(load(name)).status == "passed"

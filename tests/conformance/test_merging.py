@@ -5,12 +5,12 @@ from cases import counting, lone, unruly
 
 from nnconform import InputError
 from nnconform.backends.process import Interrupted
-from nnconform.conformance.batch import Batch, run_slice
-from nnconform.conformance.merging import merge
-from nnconform.conformance.plan import Request
-from nnconform.conformance.run import Run
-from nnconform.conformance.triage import as_it_stands
-from nnconform.reports.state import format_state, load_run
+from nnconform.conformance.campaign.batch import Batch, run_slice
+from nnconform.conformance.campaign.plan import Request
+from nnconform.conformance.results.merging import merge
+from nnconform.conformance.results.run import Run
+from nnconform.conformance.results.state import format_state, load_run
+from nnconform.conformance.triage.investigation import as_it_stands
 
 CASE = lone("Tanh", counting(2))
 FUZZ = Request("fuzz", ("ort",), seed=1, cases=500)
@@ -40,18 +40,18 @@ def test_a_shorter_run_of_the_same_seed_is_not_counted_again(run):
         merge([run, replace(run, requests=[replace(FUZZ, cases=100)])])
 
 
-def test_a_case_that_is_interrupted_is_counted_for_no_target_and_comes_again(examiner_for, monkeypatch):
+def test_a_case_that_is_interrupted_is_counted_for_no_target_and_comes_again(runner_for, monkeypatch):
     def stop(*arguments, **options):
         raise Interrupted
 
-    examiners = [examiner_for("ort"), examiner_for("ort,level=none")]
-    monkeypatch.setattr(examiners[1], "examine", stop)
-    outcome = run_slice(Batch(lambda: [CASE], ()), examiners, lambda: False)
+    runners = [runner_for("ort"), runner_for("ort,level=none")]
+    monkeypatch.setattr(runners[1], "examine", stop)
+    outcome = run_slice(Batch(lambda: [CASE], ()), runners, lambda: False)
     assert (outcome.rest.start, [tally.statuses.total() for tally in outcome.tallies.values()]) == (0, [0, 0])
 
 
-def test_a_finding_past_the_limits_of_a_case_file_is_stored(examiner_for, tmp_path):
-    examiner, case = examiner_for(unruly("shouts")), lone("Tanh", counting(*[1] * 7))
-    finding = as_it_stands(examiner, case, examiner.examine(case))
+def test_a_finding_past_the_limits_of_a_case_file_is_stored(runner_for, tmp_path):
+    runner, case = runner_for(unruly("shouts")), lone("Tanh", counting(*[1] * 7))
+    finding = as_it_stands(runner, case, runner.examine(case))
     (tmp_path / "run.json").write_bytes(format_state(Run(findings={finding.clue: finding})))
     assert load_run(tmp_path).findings[finding.clue].case.digest == case.digest

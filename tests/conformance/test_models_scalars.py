@@ -6,7 +6,7 @@ from filed import defect, filed
 
 from nnconform.conformance.models.opening import open_here
 from nnconform.conformance.models.windows import stages
-from nnconform.conformance.reducer import reductions
+from nnconform.conformance.triage.reducer import reductions
 from nnconform.graph.builder import Builder
 from nnconform.graph.casefile import format_case, load_case
 from nnconform.graph.tflite_form import to_tflite
@@ -28,18 +28,18 @@ def windows(folder, scalar):
 
 @pytest.mark.parametrize("target", ["armnn-ref", "armnn-neon"])
 @pytest.mark.parametrize("scalar", SCALARS)
-def test_every_window_with_a_scalar_passes(examiner_for, tmp_path, target, scalar):
-    examiner = examiner_for(target)
-    assert {examiner.examine(case).status for case in windows(tmp_path, scalar)} == {"passed"}
+def test_every_window_with_a_scalar_passes(runner_for, tmp_path, target, scalar):
+    runner = runner_for(target)
+    assert {runner.examine(case).status for case in windows(tmp_path, scalar)} == {"passed"}
 
 
-def test_a_reduced_case_file_is_still_a_models_and_any_other_meets_the_scalars_of_the_api(examiner_for, tmp_path):
-    examiner = examiner_for("armnn-neon")
+def test_a_reduced_case_file_is_still_a_models_and_any_other_meets_the_scalars_of_the_api(runner_for, tmp_path):
+    runner = runner_for("armnn-neon")
     *_, reduced = reductions(
         windows(tmp_path, "constant")[0], lambda case: any(not t.shape for t in case.graph.operands.values())
     )
     (tmp_path / "case.json").write_text(format_case(reduced))
     stored, regression = load_case(tmp_path / "case.json"), defect("armnn-scalar-operand")
-    assert [examiner.examine(case).kind for case in (stored, regression)] == [None, "rejected-valid"]
-    programs = [filed(examiner, case)["repro.cpp"] for case in (stored, regression)]
+    assert [runner.examine(case).kind for case in (stored, regression)] == [None, "rejected-valid"]
+    programs = [filed(runner, case)["repro.cpp"] for case in (stored, regression)]
     assert ["TensorShape(Dimensionality::Scalar)" in program for program in programs] == [False, True]

@@ -7,7 +7,7 @@ from nnconform.backends.target import Reply
 from nnconform.conformance.models.opening import open_here
 from nnconform.conformance.models.original import Original, Output, judge_reply
 from nnconform.conformance.models.windows import MOST_NODES, stages
-from nnconform.conformance.reducer import reductions
+from nnconform.conformance.triage.reducer import reductions
 from nnconform.graph.builder import Builder
 from nnconform.graph.errors import InputError
 

@@ -6,9 +6,9 @@ from cases import chain, counting, f32, lone
 from hypothesis import given, settings
 
 from nnconform import format_case, invalid_cases, load_case, valid_cases
-from nnconform.conformance.explainer import explain, unexplained
-from nnconform.conformance.reducer import complexity, reductions
-from nnconform.conformance.traits import UNUSUAL, Part, traits_of
+from nnconform.conformance.findings.traits import UNUSUAL, Part, traits_of
+from nnconform.conformance.triage.explainer import explain, unexplained
+from nnconform.conformance.triage.reducer import complexity, reductions
 from nnconform.graph.builder import Builder
 from nnconform.graph.model import Quant
 from nnconform.graph.ops import OPS, family

@@ -7,12 +7,12 @@ import pytest
 from cases import SUPPORT, chain, counting, f32, i32, in_numpy, lone, unruly
 from filed import defect
 
-from nnconform.conformance.baseline_file import parse_baseline
-from nnconform.conformance.comparing import compare
-from nnconform.conformance.finding import Accepted
-from nnconform.conformance.merging import merge
+from nnconform.conformance.baseline.accepting import accept
+from nnconform.conformance.baseline.file import parse_baseline
+from nnconform.conformance.findings.finding import Accepted
+from nnconform.conformance.results.comparing import compare
+from nnconform.conformance.results.merging import merge
 from nnconform.graph.builder import Builder
-from nnconform.reports.accepting import accept
 
 CHANGING = f"onnx:{SUPPORT / 'changing_runtime.py'}:run"
 WINDOW = {"strides": (2, 2), "pads": (1, 1, 1, 1), "layout": "NCHW"}

@@ -19,15 +19,15 @@ def quick_cases():
     return [case.build() for case in fixed_cases(quick=True) if case.group != "regression"]
 
 
-def test_a_right_runtime_passes_every_quick_case(examiner_for, quick_cases):
-    examiner = examiner_for(in_numpy("float64_inside"))
-    assert {examiner.examine(case).status for case in quick_cases} == {"passed"}
+def test_a_right_runtime_passes_every_quick_case(runner_for, quick_cases):
+    runner = runner_for(in_numpy("float64_inside"))
+    assert {runner.examine(case).status for case in quick_cases} == {"passed"}
 
 
 @pytest.mark.parametrize("fault", ["fc-bias-shape", "reduce-chain-unsorted", "stale-widened-input", "nan-lost"])
-def test_the_quick_suite_catches_a_fault_without_its_regression_case(examiner_for, quick_cases, fault):
-    examiner = examiner_for(f"builtin-neon,fault={fault}")
-    assert any(examiner.examine(case).kind for case in quick_cases)
+def test_the_quick_suite_catches_a_fault_without_its_regression_case(runner_for, quick_cases, fault):
+    runner = runner_for(f"builtin-neon,fault={fault}")
+    assert any(runner.examine(case).kind for case in quick_cases)
 
 
 def test_shards_share_out_the_blocks_of_the_whole():
@@ -78,9 +78,9 @@ def test_thousands_of_lost_cases_make_a_few_remarks_in_any_order():
     assert all(remark.fails for remark in remarks)
 
 
-def test_a_case_that_a_signal_came_before_can_still_be_reported(examiner_for):
+def test_a_case_that_a_signal_came_before_can_still_be_reported(runner_for):
     selection = select(True, "regression", (), WHOLE)
-    proctor = Proctor(Assignment(selection, (examiner_for("ort").target,), {}))
+    proctor = Proctor(Assignment(selection, (runner_for("ort").target,), {}))
     proctor.stop()
     result, hit = proctor.judge(selection.cases[0])
     assert not hit

@@ -8,11 +8,11 @@ from cases import chain, counting, f32, i32, in_numpy, lone, unruly
 
 from nnconform import format_case, load_case
 from nnconform.backends.worker import Worker
-from nnconform.conformance.duplicates import group_duplicates
-from nnconform.conformance.finding import Clue
+from nnconform.conformance.findings.finding import Fingerprint
+from nnconform.conformance.findings.grouping import group_duplicates
+from nnconform.conformance.findings.pattern import Pattern
 from nnconform.conformance.judge import Verdict
-from nnconform.conformance.pattern import Pattern
-from nnconform.conformance.triage import recognise
+from nnconform.conformance.triage.investigation import recognise
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.builder import Builder
@@ -52,11 +52,11 @@ def test_floods_of_output_and_reads_of_input_are_tolerated(run_on):
     assert run_on([WITH_TANH] * 20, unruly("floods")).counts(unruly("floods"))["passed"] == 20
 
 
-def test_a_hung_worker_is_ended_with_its_children(examiner_for):
+def test_a_hung_worker_is_ended_with_its_children(runner_for):
     before = set(psutil.Process().children(recursive=True))
-    examiner, seen = examiner_for(unruly("hangs"), timeout=2), set()
-    examiner.worker._stopping = lambda: seen.update(psutil.Process().children(recursive=True))
-    assert examiner.examine(WITH_TANH).kind == "hang"
+    runner, seen = runner_for(unruly("hangs"), timeout=2), set()
+    runner.worker._stopping = lambda: seen.update(psutil.Process().children(recursive=True))
+    assert runner.examine(WITH_TANH).kind == "hang"
     assert len(seen - before) == 2
     _, alive = psutil.wait_procs(seen - before, timeout=5)
     assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
@@ -176,7 +176,7 @@ def test_arm_nn_keeps_its_process_through_invalid_graphs_and_known_crashes(run_o
 
 def test_a_systemic_trait_explains_only_the_nodes_that_have_it():
     needs = ("an integer above 2^24",)
-    clues = [Clue("t", "wrong-value", "", Pattern(((op,),), needs=needs)) for op in ("Add", "Mul")]
+    clues = [Fingerprint("t", "wrong-value", "", Pattern(((op,),), needs=needs)) for op in ("Add", "Mul")]
     builder = Builder()
     case = builder.case(builder.node("Abs", builder.input(i32([2**30]))), builder.node("Tanh", builder.input(f32([1]))))
     verdicts = [Verdict("failed", "wrong-value", mismatch=Mismatch("wrong-value", 0, output)) for output in (0, 1)]

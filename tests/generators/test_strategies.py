@@ -6,7 +6,7 @@ from hypothesis import find, given, settings
 
 from nnconform import InputError, invalid_cases, valid_cases
 from nnconform.backends.op_support import CONVERTER
-from nnconform.conformance.traits import TRAITS, traits_of
+from nnconform.conformance.findings.traits import TRAITS, traits_of
 from nnconform.generators.choices import Choices
 from nnconform.generators.draft import Draft
 from nnconform.generators.invalid import DEFECTS

@@ -55,17 +55,17 @@ def refusal(run, case):
 
 
 @pytest.mark.parametrize("case", VALID_IN_TFLITE)
-def test_litert_is_not_blamed_for_accepting_a_valid_model(examiner_for, case):
+def test_litert_is_not_blamed_for_accepting_a_valid_model(runner_for, case):
     assert defect_name(case.graph) in ("length", "axis")
-    assert examiner_for("litert").examine(case).status == "unsupported"
+    assert runner_for("litert").examine(case).status == "unsupported"
 
 
-def test_channels_that_fit_no_groups_are_still_tested(examiner_for):
-    assert examiner_for("litert").examine(grouped(4, 3, groups=2)).status == "passed"
+def test_channels_that_fit_no_groups_are_still_tested(runner_for):
+    assert runner_for("litert").examine(grouped(4, 3, groups=2)).status == "passed"
 
 
-def test_litert_runs_no_export_with_wrong_sizes_or_axes(examiner_for):
-    worker = examiner_for("litert,xnnpack=off").worker
+def test_litert_runs_no_export_with_wrong_sizes_or_axes(runner_for):
+    worker = runner_for("litert,xnnpack=off").worker
     cases = [case for case in invalid_cases() if defect_name(case.graph) in ("length", "axis", "broadcast")]
     assert [case.graph.nodes for case in cases if worker.run(case, 10).status == "ok"] == []
 

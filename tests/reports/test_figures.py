@@ -7,15 +7,15 @@ from cases import chain, counting, f32, in_numpy, lone
 from report_runs import TARGET, tangle, unreduced, with_nan
 
 from nnconform.backends.registry import parse
-from nnconform.conformance.finding import Accepted
+from nnconform.conformance.findings.finding import Accepted
 from nnconform.conformance.readiness import enlist
-from nnconform.conformance.run import Run
+from nnconform.conformance.results.run import Run
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.slack import Slack
-from nnconform.reports.alignment import alignments
-from nnconform.reports.drawing import draw
-from nnconform.reports.heat_map import MOST_COLUMNS, MOST_ROWS, heat_map
+from nnconform.reports.html.alignment import alignments
+from nnconform.reports.html.drawing import draw
+from nnconform.reports.html.heat_map import MOST_COLUMNS, MOST_ROWS, heat_map
 from nnconform.reports.matrix import matrix
 
 
@@ -64,8 +64,8 @@ def hot_cells(heat):
     return {(index, n): cell.level for index, row in heat.rows.items() for n, cell in enumerate(row) if cell.level}
 
 
-def test_a_heat_map_shows_where_the_wrong_elements_are(examiner_for):
-    examiner = examiner_for(TARGET)
+def test_a_heat_map_shows_where_the_wrong_elements_are(runner_for):
+    runner = runner_for(TARGET)
     for shape, place, cell, per_cell in [
         ((2, 2, 3), (1, 0, 2), ("[1,0,0]", 2), 1),
         ((11,), 10, ("[8]", 2), 1),
@@ -73,15 +73,15 @@ def test_a_heat_map_shows_where_the_wrong_elements_are(examiner_for):
         ((5001,), 5000, ("[4800]", 20), 10),
         ((333, 500), (332, 499), ("[315,0]", 31), 21 * 16),
     ]:
-        heat = heat_map(unreduced(examiner, with_nan(shape, place)), examiner.target.info())
+        heat = heat_map(unreduced(runner, with_nan(shape, place)), runner.target.info())
         assert (hot_cells(heat), heat.wrong, heat.size, heat.per_cell) == ({cell: 3}, 1, np.prod(shape), per_cell)
         assert len(heat.rows) <= MOST_ROWS
         assert max(map(len, heat.rows.values())) <= MOST_COLUMNS
 
 
-def test_a_heat_map_goes_by_the_bounds_of_the_target(examiner_for):
-    examiner = examiner_for(in_numpy("add_off_by_32_ulps"))
-    finding, target = unreduced(examiner, lone("Add", f32([0.1, 1000.1]), f32(0.2))), examiner.target.info()
+def test_a_heat_map_goes_by_the_bounds_of_the_target(runner_for):
+    runner = runner_for(in_numpy("add_off_by_32_ulps"))
+    finding, target = unreduced(runner, lone("Add", f32([0.1, 1000.1]), f32(0.2))), runner.target.info()
     assert hot_cells(heat_map(finding, target)) == {("[0]", 0): 1, ("[0]", 1): 1}
     loosened = replace(target, slack=(Slack("Add", "a test", absolute=1e-5),))
     assert hot_cells(heat_map(finding, loosened)) == {("[0]", 1): 1}

@@ -13,15 +13,15 @@ from markdown_it import MarkdownIt
 from report_runs import HOSTILE
 
 from nnconform.backends.registry import TARGETS
-from nnconform.conformance.culprit import INQUIRIES, find_culprit
-from nnconform.conformance.finding import Accepted, Culprit
-from nnconform.conformance.triage import as_it_stands
+from nnconform.conformance.findings.finding import Accepted, Culprit
+from nnconform.conformance.results.state import STATE, load_run
+from nnconform.conformance.triage.culprit import INQUIRIES, find_culprit
+from nnconform.conformance.triage.investigation import as_it_stands
 from nnconform.graph.builder import Builder
 from nnconform.graph.model import Quant, TensorType
 from nnconform.reports.files import run_files
 from nnconform.reports.filing import SCRIPTS
 from nnconform.reports.repro import literals
-from nnconform.reports.state import STATE, load_run
 
 TANH = lone("Tanh", counting(2))
 
@@ -86,19 +86,19 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("name", FAULTS)
-def test_every_kind_shows_until_it_is_fixed(examiner_for, plugin, tmp_path, name):
+def test_every_kind_shows_until_it_is_fixed(runner_for, plugin, tmp_path, name):
     case, fault = FAULTS[name]
-    examiner = examiner_for(plugin(fault), 2 if name == "hang" else None)
-    verdict = examiner.examine(case)
+    runner = runner_for(plugin(fault), 2 if name == "hang" else None)
+    verdict = runner.examine(case)
     assert verdict.kind == name.split()[0]
-    files = filed(examiner, case, verdict)
+    files = filed(runner, case, verdict)
     assert status_of(files, tmp_path / "alone") == 1
     plugin("return [y]")
     assert status_of(files, tmp_path / "alone") == 0
 
 
-def test_an_invalid_graph_must_be_refused(examiner_for, plugin, tmp_path):
-    files = filed(examiner_for(plugin("return [y]")), defect("armnn-incompatible-shapes"))
+def test_an_invalid_graph_must_be_refused(runner_for, plugin, tmp_path):
+    files = filed(runner_for(plugin("return [y]")), defect("armnn-incompatible-shapes"))
     for body, status in [("return [y]", 1), ("raise ValueError", 0), ("raise NotImplementedError", 125)]:
         plugin(body)
         assert status_of(files, tmp_path) == status
@@ -113,9 +113,9 @@ def test_a_flaky_case_is_repeated(run_on, plugin, tmp_path):
     assert status_of(files_of(run), tmp_path) == 1
 
 
-def test_each_element_has_its_own_tolerance(examiner_for, plugin, tmp_path):
+def test_each_element_has_its_own_tolerance(runner_for, plugin, tmp_path):
     case = lone("Div", f32([1e6, 1e-6, np.nan, np.inf, *range(600)]), f32([3]))
-    files = filed(examiner_for(plugin("return [inputs['x0'] / 3]")), case)
+    files = filed(runner_for(plugin("return [inputs['x0'] / 3]")), case)
     for change, status in [("[0] += 0.03", 0), ("[1] += 1e-12", 1), ("[2] = 0", 1), ("[3] = 1e38", 1)]:
         plugin("y = inputs['x0'] / 3", f"y{change}", "return [y]")
         assert status_of(files, tmp_path) == status
@@ -128,50 +128,50 @@ def quantized_and_growing():
 
 
 @pytest.mark.parametrize("target", ["litert", "litert,xnnpack=off", "onert", "ort,level=none"])
-def test_a_runtime_that_is_right_passes_its_script(examiner_for, tmp_path, target):
+def test_a_runtime_that_is_right_passes_its_script(runner_for, tmp_path, target):
     if target == "onert":
         pytest.importorskip("onert")
     case = with_two_runs(counting(3, 2)) if target == "onert" else quantized_and_growing()
-    assert status_of(filed(examiner_for(target), case), tmp_path) == 0
+    assert status_of(filed(runner_for(target), case), tmp_path) == 0
 
 
-def test_litert_crashes_in_the_plain_kernel_that_is_tried_after_a_refusal(examiner_for, tmp_path):
+def test_litert_crashes_in_the_plain_kernel_that_is_tried_after_a_refusal(runner_for, tmp_path):
     builder = Builder()
     operands = builder.input(counting(2, 2)), builder.constant(counting(0, 2)), builder.constant(f32(-5))
     product = builder.node("Gemm", *operands, alpha=1.0, beta=1.0, transA=False, transB=True)
     quotient = builder.node("Div", product, builder.constant(f32(2)))
-    examiner, case = examiner_for("litert"), builder.case(builder.node("BiasAdd", quotient, builder.constant(f32([]))))
-    verdict = examiner.examine(case)
-    assert (verdict.kind, find_culprit(examiner, case, verdict).part) == ("crash", "kernel")
-    assert status_of(filed(examiner, case, verdict), tmp_path) == 1
+    runner, case = runner_for("litert"), builder.case(builder.node("BiasAdd", quotient, builder.constant(f32([]))))
+    verdict = runner.examine(case)
+    assert (verdict.kind, find_culprit(runner, case, verdict).part) == ("crash", "kernel")
+    assert status_of(filed(runner, case, verdict), tmp_path) == 1
 
 
-def test_the_built_in_runtime(examiner_for, tmp_path):
-    files = filed(examiner_for("builtin-neon,fault=vector-tail-dropped"), lone("Neg", counting(5)))
+def test_the_built_in_runtime(runner_for, tmp_path):
+    files = filed(runner_for("builtin-neon,fault=vector-tail-dropped"), lone("Neg", counting(5)))
     assert status_of(files, tmp_path) == 1
     assert status_of({"repro.py": files["repro.py"].replace(",fault=vector-tail-dropped", "")}, tmp_path) == 0
 
 
-def test_the_converters_script_builds_the_function_with_tensorflow(examiner_for, tmp_path):
-    examiner, case = examiner_for("tflite-converter"), defect("converter-l2-after-transpose")
-    verdict = examiner.examine(case)
-    assert find_culprit(examiner, case, verdict).part == "optimizer"
-    files = filed(examiner, case, verdict)
+def test_the_converters_script_builds_the_function_with_tensorflow(runner_for, tmp_path):
+    runner, case = runner_for("tflite-converter"), defect("converter-l2-after-transpose")
+    verdict = runner.examine(case)
+    assert find_culprit(runner, case, verdict).part == "optimizer"
+    files = filed(runner, case, verdict)
     assert "tf.raw_ops.Transpose(x=x0, perm=" in files["repro.py"]
     assert status_of(files, tmp_path) == 1
 
 
 @pytest.mark.parametrize("target", ["ort", "armnn-ref"])
-def test_foreign_text_stays_text(examiner_for, target):
-    examiner = examiner_for(target)
+def test_foreign_text_stays_text(runner_for, target):
+    runner = runner_for(target)
     case = defect("ort-float64-relu-clip" if target == "ort" else "armnn-comparison-ranks")
-    plain = as_it_stands(examiner, case, examiner.examine(case))
+    plain = as_it_stands(runner, case, runner.examine(case))
     text = f"coding: utf-7 {HOSTILE}"
     hostile = replace(plain, message=text, passes_on=(text,), culprit=Culprit(text, (text,), (text,)))
     hostile = replace(hostile, known=Accepted(plain.id, text))
-    before = files_of(run_with(examiner, plain))
-    examiner.target = replace(examiner.target, version=text)
-    after = files_of(run_with(examiner, hostile))
+    before = files_of(run_with(runner, plain))
+    runner.target = replace(runner.target, version=text)
+    after = files_of(run_with(runner, hostile))
     assert ast.dump(ast.parse(after["repro.py"].encode())) == ast.dump(ast.parse(before["repro.py"]))
     changed = set(after.get("repro.cpp", "").splitlines()) - set(before.get("repro.cpp", "").splitlines())
     assert all(line.startswith("// ") and not line.endswith("\\") for line in changed)
@@ -181,9 +181,9 @@ def test_foreign_text_stays_text(examiner_for, target):
     assert inline | {block.type for block in blocks if "html" in block.type} == {"text", "code_inline"}
 
 
-def test_a_script_that_cannot_be_written_says_so(examiner_for, plugin, tmp_path):
-    examiner = examiner_for(plugin("raise ValueError"))
-    run = run_with(examiner, as_it_stands(examiner, TANH, examiner.examine(TANH)))
+def test_a_script_that_cannot_be_written_says_so(runner_for, plugin, tmp_path):
+    runner = runner_for(plugin("raise ValueError"))
+    run = run_with(runner, as_it_stands(runner, TANH, runner.examine(TANH)))
     run.targets = {text: replace(target, facts={}) for text, target in run.targets.items()}
     files = files_of(run)
     assert "could not write this script" in files["issue.md"]

@@ -13,7 +13,7 @@ from report_runs import HOSTILE, SHOWN, TARGET, TRACKER, crowded, hostile, with_
 from nnconform.graph.prose import printable
 from nnconform.reports.directory import RunDirectory
 from nnconform.reports.files import run_files
-from nnconform.reports.pages import page_files
+from nnconform.reports.html.page import page_files
 from nnconform.reports.wording import web_address
 
 OPEN_ALL = "document.querySelectorAll('details').forEach(details => details.open = true)"

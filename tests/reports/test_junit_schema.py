@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from report_runs import hostile, plain
 
-from nnconform.conformance.run import Run
+from nnconform.conformance.results.run import Run
 from nnconform.reports.junit import junit
 
 ELEMENTS = {

@@ -9,12 +9,12 @@ from markdown_it import MarkdownIt
 from report_runs import HOSTILE, SHOWN, TARGET, TRACKER, hostile, plain
 
 from nnconform.cli import cli
-from nnconform.conformance.finding import Accepted
-from nnconform.conformance.plan import Request
-from nnconform.conformance.run import Remark, Run
+from nnconform.conformance.campaign.plan import Request
+from nnconform.conformance.findings.finding import Accepted
+from nnconform.conformance.results.run import Remark, Run
 from nnconform.reports.files import run_files
+from nnconform.reports.html.page import page_files
 from nnconform.reports.junit import MOST_PASSING
-from nnconform.reports.pages import page_files
 from nnconform.reports.terminal import report
 from nnconform.reports.wording import repeat_commands, web_address
 

@@ -22,17 +22,17 @@ from nnconform.backends.cache import cache_root
 from nnconform.commands.replay import reduce, replay
 from nnconform.commands.session import Options
 from nnconform.commands.stored import report
-from nnconform.conformance.finding import Culprit
+from nnconform.conformance.findings.finding import Culprit
 from nnconform.conformance.judge import Verdict
-from nnconform.conformance.reducer import reductions
-from nnconform.conformance.run import Remark
-from nnconform.conformance.triage import as_it_stands
+from nnconform.conformance.results.run import Remark
+from nnconform.conformance.triage.investigation import as_it_stands
+from nnconform.conformance.triage.reducer import reductions
 from nnconform.graph.builder import Builder
 from nnconform.graph.casefile import format_case
 from nnconform.graph.importing.imported import Imported
 from nnconform.graph.model import Quant
 from nnconform.reports.files import run_files
-from nnconform.reports.pages import page_files
+from nnconform.reports.html.page import page_files
 
 PRIVATE = "private-values.txt"
 PUBLISHED = ("issue.md", "repro.py", "repro.cpp", "report.html", "summary.md", "junit.xml")
@@ -85,11 +85,11 @@ def written(run, out):
     return only_finding(out)
 
 
-def filed_in(out, examiner, case, **changes):
+def filed_in(out, runner, case, **changes):
     """A case that passes is filed as if it had once been refused."""
-    verdict = examiner.examine(case)
-    finding = as_it_stands(examiner, case, verdict if verdict.kind else Verdict("failed", "rejected-valid"))
-    return written(run_with(examiner, replace(finding, **changes)), out)
+    verdict = runner.examine(case)
+    finding = as_it_stands(runner, case, verdict if verdict.kind else Verdict("failed", "rejected-valid"))
+    return written(run_with(runner, replace(finding, **changes)), out)
 
 
 def reduced_product(work, weights, fault):
@@ -178,21 +178,21 @@ def test_per_channel_scales_are_made_up_with_their_weights():
 
 
 @pytest.mark.parametrize("target", ["ort", "litert", "onert", "tflite-converter", "builtin-neon", "armnn-ref"])
-def test_no_script_holds_private_values(examiner_for, tmp_path, target):
+def test_no_script_holds_private_values(runner_for, tmp_path, target):
     if target == "onert":
         pytest.importorskip("onert")
     builder, x, w = Builder(), noise(2, 3), noise(3)
     case = as_a_window(builder.case(builder.node("Mul", builder.input(x), builder.constant(w))))
     culprit = Culprit("a rewrite", ("y = Mul(x, w)",), (f"y = Scale(x, alpha={w[0]})",))
-    folder = filed_in(tmp_path, examiner_for(target), case, culprit=culprit)
+    folder = filed_in(tmp_path, runner_for(target), case, culprit=culprit)
     assert not leaked([*x.flat, *w, *(x * w).flat], published(tmp_path))
     assert status(folder / "repro.py") == 0
     (folder / PRIVATE).unlink()
     assert status(folder / "repro.py") == 125
 
 
-def test_no_script_holds_private_scales(examiner_for, tmp_path):
-    folder = filed_in(tmp_path, examiner_for("armnn-ref"), per_channel())
+def test_no_script_holds_private_scales(runner_for, tmp_path):
+    folder = filed_in(tmp_path, runner_for("armnn-ref"), per_channel())
     assert not leaked(SCALES, published(tmp_path))
     assert "101" not in (folder / "issue.md").read_text()
     assert status(folder / "repro.py") == 0
@@ -220,29 +220,29 @@ def test_no_absolute_path_is_published_and_the_script_finds_its_plug_in(work, tm
     assert [status(alone), status(alone, NNCONFORM_PLUGIN=str(moved))] == [125, 1]
 
 
-def test_a_plug_in_far_from_the_run_is_found_from_the_run_directory(examiner_for, tmp_path, monkeypatch):
+def test_a_plug_in_far_from_the_run_is_found_from_the_run_directory(runner_for, tmp_path, monkeypatch):
     monkeypatch.chdir("/")
     (tmp_path / "far").mkdir()
     (tmp_path / "far/mine.py").write_text("def run(model, inputs):\n    raise ValueError\n")
-    folder = filed_in(tmp_path / "out", examiner_for(f"onnx:{tmp_path}/far/mine.py:run"), lone("Neg", counting(2)))
+    folder = filed_in(tmp_path / "out", runner_for(f"onnx:{tmp_path}/far/mine.py:run"), lone("Neg", counting(2)))
     assert tmp_path.name not in published(tmp_path / "out")
     assert status(folder / "repro.py") == 1
 
 
-def test_a_delegate_is_found_without_its_path(examiner_for, work, capfd):
-    examiner, case = examiner_for("litert"), lone("Neg", counting(2))
+def test_a_delegate_is_found_without_its_path(runner_for, work, capfd):
+    runner, case = runner_for("litert"), lone("Neg", counting(2))
     (work / "libmine.so").touch()
-    examiner.target = replace(examiner.target, text=f"litert,delegate={work}/libmine.so")
-    examiner.target = replace(examiner.target, options={"delegate": f"{work}/libmine.so"})
-    folder = filed_in(work / "out", examiner, case)
+    runner.target = replace(runner.target, text=f"litert,delegate={work}/libmine.so")
+    runner.target = replace(runner.target, options={"delegate": f"{work}/libmine.so"})
+    folder = filed_in(work / "out", runner, case)
     assert work.parent.name not in published(work / "out")
     assert status(folder / "repro.py") == 125
     assert f"Using {work}/libmine.so" in capfd.readouterr().out
 
 
-def test_arm_nn_runs_where_the_worker_ran_without_naming_its_paths(examiner_for, tmp_path):
-    examiner = examiner_for(f"armnn-ref,via=env NNCONFORM_CACHE={tmp_path}/far")
-    folder = filed_in(tmp_path / "out", examiner, defect("armnn-unsorted-axes"))
+def test_arm_nn_runs_where_the_worker_ran_without_naming_its_paths(runner_for, tmp_path):
+    runner = runner_for(f"armnn-ref,via=env NNCONFORM_CACHE={tmp_path}/far")
+    folder = filed_in(tmp_path / "out", runner, defect("armnn-unsorted-axes"))
     text = published(tmp_path / "out")
     assert [part for part in (tmp_path, cache_root(), sys.prefix) if str(part) in text] == []
     assert status(folder / "repro.py") == 0

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from cases import ROOT, counting, f32, in_numpy, lone, unruly
 
-from nnconform.conformance.plan import Request
+from nnconform.conformance.campaign.plan import Request
 from nnconform.reports.files import run_files
 from nnconform.reports.terminal import report
 

@@ -33,8 +33,8 @@ def test_unsorted_axes_fail_under_qemu(run_on, tmp_path, capfd):
 
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs the machine's own compiler")
-def test_it_can_be_pointed_at_another_build(examiner_for, tmp_path, capfd):
-    files, system = filed(examiner_for("armnn-ref"), defect("armnn-logical-ranks")), ARMNN[host()].libraries(print)
+def test_it_can_be_pointed_at_another_build(runner_for, tmp_path, capfd):
+    files, system = filed(runner_for("armnn-ref"), defect("armnn-logical-ranks")), ARMNN[host()].libraries(print)
     prefix = tmp_path / "my build"
     (prefix / "include").mkdir(parents=True)
     for headers in ARMNN[host()].folder(print).glob("usr/include/armnn*"):
@@ -52,13 +52,13 @@ def test_it_can_be_pointed_at_another_build(examiner_for, tmp_path, capfd):
     assert "Running on CpuRef" in capfd.readouterr().out
 
 
-def statuses(examiner, programs, folder):
+def statuses(runner, programs, folder):
     """The exit status of each. They are compiled as one, as Arm NN's headers take seconds."""
     bodies = [f"namespace p{index} {{\n{INCLUDE.sub('', text)}\n}}\n" for index, text in enumerate(programs)]
     mains = ", ".join(f"p{index}::main" for index in range(len(programs)))
     choose = f'int main(int n, char** a) {{ int (*all[])(int, char**) = {{{mains}}}; all[atoi(getenv("P"))](n, a); }}'
     (folder / "repro.cpp").write_text("".join([*INCLUDE.findall(programs[0]), *bodies, choose]))
-    facts = examiner.target.launch.facts
+    facts = runner.target.launch.facts
     subprocess.run(facts["build"].replace("-O1", "-O0"), shell=True, cwd=folder, check=True)
     return [
         subprocess.run(f"ulimit -c 0; P={index} {facts['run']}", shell=True, cwd=folder).returncode
@@ -78,20 +78,20 @@ def traits(case, verdict):
     return {node.op for node in graph.nodes_behind(graph.outputs)} | {t.dtype for t in graph.types.values()} | ways
 
 
-def test_every_layer_and_type_is_judged_as_nnconform_judges_it(examiner_for, tmp_path):
-    examiner, seen, chosen = examiner_for("armnn-ref"), set(), []
-    space = space_of().within(examiner.target.launch.has)
+def test_every_layer_and_type_is_judged_as_nnconform_judges_it(runner_for, tmp_path):
+    runner, seen, chosen = runner_for("armnn-ref"), set(), []
+    space = space_of().within(runner.target.launch.has)
     rounds = [space, *(space_of(ops=[op]) for op in ROWS)]
     for op, space in zip([None, *ROWS], rounds, strict=True):
         for case in draw_batch(space, 1, 0, 60 if op else 250) if op not in seen else ():
-            verdict = examiner.examine(case, fresh=True)
+            verdict = runner.examine(case, fresh=True)
             if verdict.status in ("passed", "failed") and traits(case, verdict) - seen:
                 seen |= traits(case, verdict)
-                chosen.append((filed(examiner, case, verdict)["repro.cpp"], verdict.status == "passed"))
+                chosen.append((filed(runner, case, verdict)["repro.cpp"], verdict.status == "passed"))
             if op in seen:
                 break
     assert seen >= {*ROWS, "float16", "qint8", "quint8", "int32", "bool", ("runs", 2), ("declares", False), "crash"}
     programs, passes = zip(*chosen, strict=True)
-    found = statuses(examiner, programs, tmp_path)
+    found = statuses(runner, programs, tmp_path)
     assert 125 not in found
     assert [status == 0 for status in found] == list(passes)

@@ -5,8 +5,8 @@ import sys
 
 from nnconform import load_case
 from nnconform.conformance.judge import Verdict
-from nnconform.conformance.run import Run
-from nnconform.conformance.triage import as_it_stands
+from nnconform.conformance.results.run import Run
+from nnconform.conformance.triage.investigation import as_it_stands
 from nnconform.generators.suite.groups import regression_path
 from nnconform.reports.filing import filing_files
 
@@ -21,17 +21,17 @@ def files_of(run):
     return {path.removeprefix(f"findings/{entry.id}/"): data.decode() for path, data in filing_files(run).items()}
 
 
-def run_with(examiner, finding):
+def run_with(runner, finding):
     run = Run(findings={finding.clue: finding})
-    run.admit(examiner.target)
+    run.admit(runner.target)
     return run
 
 
-def filed(examiner, case, verdict=None):
+def filed(runner, case, verdict=None):
     """As it stands. A case that passes is filed as if it had once been refused."""
-    verdict = verdict or examiner.examine(case)
+    verdict = verdict or runner.examine(case)
     failure = verdict if verdict.kind else Verdict("failed", "rejected-valid")
-    return files_of(run_with(examiner, as_it_stands(examiner, case, failure)))
+    return files_of(run_with(runner, as_it_stands(runner, case, failure)))
 
 
 def status_of(files, folder, python=sys.executable, env=None):

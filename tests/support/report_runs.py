@@ -8,13 +8,13 @@ import numpy as np
 from cases import chain, counting, in_numpy, lone
 
 from nnconform.backends.registry import parse
-from nnconform.conformance.examiner import Examiner
-from nnconform.conformance.finding import Accepted, Culprit
+from nnconform.conformance.campaign.plan import Request
+from nnconform.conformance.findings.finding import Accepted, Culprit
 from nnconform.conformance.judge import Verdict
-from nnconform.conformance.plan import Request
 from nnconform.conformance.readiness import prepare
-from nnconform.conformance.run import Remark, Run
-from nnconform.conformance.triage import as_it_stands
+from nnconform.conformance.results.run import Remark, Run
+from nnconform.conformance.runner import Runner
+from nnconform.conformance.triage.investigation import as_it_stands
 from nnconform.graph.builder import Builder
 from nnconform.graph.slack import Slack
 
@@ -48,16 +48,16 @@ def tangle(nodes):
     return builder.case(results[-1], results[nodes // 2])
 
 
-def unreduced(examiner, case):
-    return as_it_stands(examiner, case, examiner.examine(case))
+def unreduced(runner, case):
+    return as_it_stands(runner, case, runner.examine(case))
 
 
 @cache
 def _found():
     """Starting the target costs more than any test of a page."""
     cases = [tangle(64), with_nan((1024, 1024), np.s_[300:500, 700:], np.s_[::97, 5]), with_nan((2, 3), (1, 2))]
-    with closing(Examiner(prepare(parse(TARGET), print))) as examiner:
-        return examiner.target.info(), *(unreduced(examiner, case) for case in cases)
+    with closing(Runner(prepare(parse(TARGET), print))) as runner:
+        return runner.target.info(), *(unreduced(runner, case) for case in cases)
 
 
 def _run_of(*findings):

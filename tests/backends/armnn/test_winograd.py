@@ -17,14 +17,14 @@ from nnconform.graph.builder import Builder
         ("armnn-opencl", "ConvTranspose", "NCHW"),
     ],
 )
-def test_its_rounding_is_allowed_and_a_missing_term_is_not(examiner_for, target, op, layout):
+def test_its_rounding_is_allowed_and_a_missing_term_is_not(runner_for, target, op, layout):
     builder, random = Builder(), np.random.default_rng(0)
     shapes = [(n, size, size, 16) if layout == "NHWC" else (n, 16, size, size) for n, size in ((1, 8), (16, 3))]
     x, weights = (random.integers(1, 9, shape).astype(np.float32) for shape in shapes)
     attrs = {"strides": (1, 1), "pads": (1, 1, 1, 1), "layout": layout}
     attrs |= {"dilations": (1, 1), "groups": 1} if op == "Conv" else {}
     case = builder.case(builder.node(op, builder.input(x), builder.constant(weights), **attrs))
-    examiner = examiner_for(target)
-    reply, expected = examiner.worker.run(case, 120), examiner.expected(case)
+    runner = runner_for(target)
+    reply, expected = runner.worker.run(case, 120), runner.expected(case)
     assert judge(expected, reply).status == "passed"
     assert judge(expected, replace(reply, runs=[[reply.runs[0][0] - 1]])).kind == "wrong-value"

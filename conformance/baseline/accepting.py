@@ -1,0 +1,159 @@
+"""Writing the findings of runs into a baseline. What people wrote in the file stays as it is."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import replace
+from itertools import count, groupby, pairwise, takewhile
+from typing import Any
+
+import tomlkit
+
+from nnconform.backends.registry import target_name
+from nnconform.conformance.baseline.file import FORMAT, parse_baseline
+from nnconform.conformance.baseline.standing import Baseline
+from nnconform.conformance.findings.finding import Accepted, Entry, Fingerprint
+from nnconform.conformance.results.run import Reported, Run
+from nnconform.graph.casefile import format_case
+from nnconform.graph.documents import located
+from nnconform.graph.errors import InputError
+
+_HEADER = "# Known defects. `nnconform accept` adds to this file, and keeps your comments and edits.\n"
+_COMMENTS = r"(?:[ \t]*#.*\n)*[ \t]*"
+_ENTRY = re.compile(rf"{_COMMENTS}\[\[ *known *\]\]", re.IGNORECASE)
+_TABLE = re.compile(rf"^{_COMMENTS}(?:\[\[ *known *\]\]|\[ *supported\b)", re.IGNORECASE | re.MULTILINE)
+
+
+def accept(text: str, runs: Sequence[Run], note: Accepted, prune: bool) -> tuple[str, Counter[str]]:
+    """The new text of a baseline, and how many entries were added, widened and removed.
+
+    New entries get the reason and the link of `note`. A run changes nothing about a target that it did not test.
+    """
+    baseline = parse_baseline(text)
+    if not any(run.tested() for run in runs):
+        return text, Counter()
+    document = tomlkit.parse(text.removesuffix("\n") + "\n")
+    if not document:
+        document = tomlkit.parse(f"{text or _HEADER}\nformat = {FORMAT}\n\n")
+    known, changes = list(baseline.entries), Counter[str]()
+    for key in [key for key, value in document.items() if value == []]:
+        del document[key]
+    tables = _member(document, "known", tomlkit.aot())
+    found = (reported for run in runs for reported in run.reported() if reported.finding.clue.target in run.tested())
+    for entry in (_as_entry(reported, note) for reported in found):
+        position = next((at for at, old in enumerate(known) if _are_one(old, entry)), None)
+        if position is None:
+            known.append(entry)
+            tables.append(_table(entry))
+            changes["added"] += 1
+        elif extra := [clue for clue in entry.clues if not any(_alike(clue, old) for old in known[position].clues)]:
+            old = known[position]
+            known[position] = replace(old, clues=(*old.clues, *extra))
+            _member(tables[position], "patterns", []).extend(_pattern(clue, old.clues[0].kind) for clue in extra)
+            changes["widened"] += 1
+    _record_support(document, baseline, runs)
+    text = tomlkit.dumps(document)
+    if fixed := {position for position, entry in enumerate(known) if prune and _is_fixed(entry, runs)}:
+        text, changes["removed"] = _without(text, fixed), len(fixed)
+    with located("it is left as it was, as the result would not load"):
+        if len(parse_baseline(text).entries) != len(known) - len(fixed):
+            raise InputError("each entry must begin with a line [[known]]")
+    return text, changes
+
+
+def _without(text: str, positions: Set[int]) -> str:
+    """On the text, as to the TOML library a comment belongs to the entry above it."""
+    starts = [0, *(match.start() for match in _TABLE.finditer(text)), len(text)]
+    blocks = (text[start:end] for start, end in pairwise(starts))
+    numbers = count()
+    return "".join(_tail(block) if _ENTRY.match(block) and next(numbers) in positions else block for block in blocks)
+
+
+def _tail(block: str) -> str:
+    """The comments that follow an entry's last key. They are not about that entry."""
+    lines = takewhile(lambda line: line.strip()[:1] in ("", "#"), reversed(block.splitlines(keepends=True)))
+    return "".join(reversed(list(lines))).lstrip("\n")
+
+
+def _member(table: Any, key: str, default: Any) -> Any:
+    """Whatever letter case the key was typed in."""
+    return table.setdefault(next((typed for typed in table if typed.strip().lower() == key), key), default)
+
+
+def _as_entry(reported: Reported, note: Accepted) -> Entry:
+    finding = reported.finding
+    clues = (replace(member.clue, target=finding.target_name) for member in (finding, *reported.duplicates))
+    accepted = finding.known or replace(note, id=finding.id, title=finding.title)
+    return Entry(accepted, tuple(dict.fromkeys(clues)), finding.case)
+
+
+def _alike(first: Fingerprint, second: Fingerprint) -> bool:
+    return replace(first, signature=second.signature) == second
+
+
+def _are_one(old: Entry, new: Entry) -> bool:
+    same_id = (old.clues[0].target, old.accepted.id) == (new.clues[0].target, new.accepted.id)
+    return same_id or any(_alike(new.clues[0], clue) for clue in old.clues)
+
+
+def _is_fixed(entry: Entry, runs: Sequence[Run]) -> bool:
+    """On every variant of its target that ran."""
+    fixed = [
+        (text, entry.accepted.id) in {(target, accepted.id) for target, accepted in run.fixed()}
+        for run in runs
+        for text, target in run.targets.items()
+        if target.name == entry.clues[0].target
+    ]
+    return bool(fixed) and all(fixed)
+
+
+def _table(entry: Entry) -> Any:
+    lead, accepted = entry.clues[0], entry.accepted
+    table, patterns = tomlkit.table(), tomlkit.array().multiline(True)
+    patterns.extend(_pattern(clue, lead.kind) for clue in entry.clues)
+    table.update(id=accepted.id, target=lead.target, kind=lead.kind, title=accepted.title, reason=accepted.reason)
+    table.update({"link": accepted.link} if accepted.link else {})
+    table.update(patterns=patterns, case=tomlkit.string(format_case(entry.case), literal=True, multiline=True))
+    return table
+
+
+def _pattern(clue: Fingerprint, usual_kind: str) -> Any:
+    pattern, table = clue.pattern, tomlkit.inline_table()
+    fields = {
+        "ops": [" | ".join(ops) for ops in pattern.ops],
+        "links": [list(link) for link in pattern.links],
+        "needs": list(pattern.needs),
+        "dtypes": list(pattern.dtypes),
+        "kind": clue.kind if clue.kind != usual_kind else "",
+        "message": clue.signature,
+    }
+    table.update({key: value for key, value in fields.items() if value})
+    return table
+
+
+def _record_support(document: Any, baseline: Baseline, runs: Sequence[Run]) -> None:
+    """A run of part of the suite changes only that part."""
+    ended: dict[tuple[str, str], set[tuple[str, int]]] = {}
+    for run in runs:
+        for text in run.tested():
+            for test, status in run.tallies[text].tests.items():
+                ended.setdefault((run.targets[text].name, status), set()).add(test)
+    for name in sorted({name for name, _ in ended}):
+        passed, declined = (ended.get((name, status), set()) for status in ("passed", "unsupported"))
+        before = baseline.supported.get(name, set())
+        if (after := (before | passed) - declined) != before:
+            by_target = _member(document, "supported", tomlkit.table(is_super_table=True))
+            for key in [key for key in by_target if target_name(key) == name]:
+                del by_target[key]
+            by_target[name] = _by_group(after)
+
+
+def _by_group(tests: Set[tuple[str, int]]) -> dict[str, str]:
+    groups = groupby(sorted(tests), key=lambda test: test[0])
+    return {group: _ranges(number for _, number in members) for group, members in groups}
+
+
+def _ranges(numbers: Iterable[int]) -> str:
+    """0-2,5 for 0, 1, 2 and 5."""
+    spans = ([n for _, n in span] for _, span in groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0]))
+    return ",".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans)

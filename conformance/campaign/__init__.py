@@ -1,0 +1,1 @@
+"""Planning batches of cases, and running them in jobs on this machine or on a cluster."""

@@ -1,0 +1,129 @@
+"""A job: a process that keeps the oracles' process and one worker per target, and runs the batches that it is sent."""
+
+import contextlib
+import ctypes
+import gc
+import math
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import traceback
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Protocol
+
+from nnconform.backends.cache import cache_root
+from nnconform.conformance.campaign.batch import Batch, run_slice
+from nnconform.conformance.runner import Runner
+from nnconform.oracles.panel import SERVICE, oracle_versions
+
+WIND_DOWN = signal.SIGUSR1
+"""Start no new case, but finish the one in hand, and give its reduction `GRACE_SECONDS`."""
+GRACE_SECONDS = 15
+STOP = signal.SIGTERM
+"""Report back at once."""
+
+_ORPHAN_GENERATIONS = 4
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+
+
+class Job(Protocol):
+    """The parent's end. The job first sends the oracles' versions, and then an `Outcome` for each `Batch`.
+
+    If the run cannot go on, the job sends a string that says why.
+    """
+
+    connection: Connection
+
+    def send(self, batch: Batch) -> None: ...
+    def signal(self, number: int) -> None: ...
+    def close(self) -> None: ...
+
+
+class LocalJob:
+    def __init__(self) -> None:
+        ours, theirs = socket.socketpair()
+        environment = {
+            **os.environ,
+            "OPENBLAS_NUM_THREADS": "1",
+            "HYPOTHESIS_STORAGE_DIRECTORY": str(cache_root() / "hypothesis"),  # Not the user's folder.
+        }
+        with theirs:
+            # In its own session, so that Ctrl-C reaches only the parent, which stops it in good order.
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=environment,
+                start_new_session=True,
+            )
+        self.connection = Connection(ours.detach())
+
+    def send(self, batch: Batch) -> None:
+        with contextlib.suppress(OSError):  # If it has died, the next receive says so.
+            self.connection.send(batch)
+
+    def signal(self, number: int) -> None:
+        self.process.send_signal(number)
+
+    def close(self) -> None:
+        self.connection.close()
+        self.signal(STOP)
+        try:
+            self.process.wait(3)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()
+
+
+def _serve(connection: Connection) -> None:
+    with contextlib.suppress(AttributeError):  # Linux only: end with the parent, and reap a worker's orphans.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, STOP)
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    gc.freeze()  # Or every full collection would walk all that was imported.
+    gc.set_threshold(20_000)
+    received: dict[int, float] = {}
+    for number in (WIND_DOWN, STOP):
+        signal.signal(number, lambda number, _: received.setdefault(number, time.monotonic()))
+
+    def overdue() -> bool:
+        return time.monotonic() > received.get(WIND_DOWN, math.inf) + GRACE_SECONDS
+
+    runners: dict[str, Runner] = {}
+    try:
+        connection.send(oracle_versions())
+        while True:
+            batch: Batch = connection.recv()
+            new = (target for target in batch.targets if target.text not in runners)
+            runners |= {target.text: Runner(target, lambda: STOP in received, overdue) for target in new}
+            chosen = [runners[target.text] for target in batch.targets]
+            connection.send(run_slice(batch, chosen, lambda: bool(received)))
+    except (EOFError, ConnectionError):
+        pass  # The parent has closed its end.
+    except Exception as error:
+        traceback.print_exc()
+        connection.send(f"nnconform itself failed: {error!r}")
+    finally:
+        for runner in runners.values():
+            runner.close()
+        SERVICE.close()
+        _end_orphans()
+
+
+def _end_orphans() -> None:
+    """A worker's child that left its session outlives it, and is then this process's child."""
+    for _ in range(_ORPHAN_GENERATIONS):
+        lists = Path("/proc/self/task").glob("*/children")
+        with contextlib.suppress(OSError):
+            for child in [int(word) for listed in lists for word in listed.read_text().split()]:
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
+
+
+if __name__ == "__main__":
+    _serve(Connection(int(sys.argv[1])))
+    os._exit(0)  # Tearing TensorFlow down takes a second.

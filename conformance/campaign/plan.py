@@ -1,0 +1,93 @@
+"""Which cases a run is to judge, and how far it has come."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import count, islice
+from typing import Literal
+
+from nnconform.conformance.campaign.batch import Cases
+from nnconform.conformance.findings.finding import Fingerprint
+from nnconform.conformance.runner import Target
+from nnconform.generators.space import Space, space_of
+from nnconform.graph.errors import InputError
+from nnconform.graph.model import Case
+
+BATCH_SIZE = 250
+_SMALL_BATCH_SIZE = 50
+"""For a run of fewer than four batches, so that it can still be shared among a few machines."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for, as far as it decides the cases and the verdict."""
+
+    command: Literal["fuzz", "suite", "replay"]
+    targets: tuple[str, ...] = ()
+    seed: int | None = None
+    cases: int | None = None
+    seconds: float | None = None
+    nodes: tuple[int, int] | None = None
+    ops: tuple[str, ...] | None = None
+    dtypes: tuple[str, ...] | None = None
+    selection: tuple[str, ...] = ()
+    """For the suite and for replays, whatever else chose the cases."""
+    shard: tuple[int, int] = (1, 1)
+    baseline: str | None = field(default=None, compare=False)
+    """Its path, which may differ from one shard's machine to the next."""
+    timeout: float | None = field(default=None, compare=False)
+
+    def whole(self) -> "Request":
+        """The run that this is a shard of."""
+        return replace(self, shard=(1, 1))
+
+
+@dataclass
+class Bookmark:
+    """Every batch before `drawn` has been counted, but for the rest of those that are `unfinished`."""
+
+    drawn: int = 0
+    unfinished: dict[int, tuple[int, tuple[Fingerprint, ...]]] = field(default_factory=dict)
+    """For each, the next case and what the earlier ones showed."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    batches: Callable[[Sequence[Target]], Iterator[Cases]]
+    most_jobs: int | None = None
+    """As many as it can keep busy."""
+    seconds: float | None = None
+    adaptive: bool = False
+    """Each batch is told what the others have found."""
+    quick: bool = False
+
+
+def fuzzing(request: Request) -> Plan:
+    """A shorter run's cases are the start of a longer one's. The targets take turns to have `BATCH_SIZE` cases
+    made of what they support.
+    """
+    space, total, (shard, shards) = space_of(request.ops, request.dtypes, request.nodes), request.cases, request.shard
+    size = BATCH_SIZE if total is None or total >= 4 * BATCH_SIZE else _small_size(total)
+    if total and shards > -(-total // size):
+        raise InputError(f"--cases {total} is {-(-total // size)} batches of {size}, too few for {shards} shards")
+
+    def batches(targets: Sequence[Target]) -> Iterator[Cases]:
+        spaces = [space.within(target.launch.has) for target in targets]
+        for start in islice(count(0, size) if total is None else range(0, total, size), shard - 1, None, shards):
+            index, first = divmod(start, BATCH_SIZE)
+            length = size if total is None else min(size, total - start)
+            yield partial(_drawn, spaces[index % len(spaces)], request.seed or 0, index, slice(first, first + length))
+
+    if total is None:
+        return Plan(batches, seconds=request.seconds, adaptive=True, quick=True)
+    return Plan(batches, most_jobs=-(-total // (BATCH_SIZE * shards)), quick=True)
+
+
+def _small_size(total: int) -> int:
+    return BATCH_SIZE // 2 if total >= 2 * BATCH_SIZE else _SMALL_BATCH_SIZE
+
+
+def _drawn(space: Space, seed: int, index: int, part: slice) -> Sequence[Case]:
+    from nnconform.generators.strategies import draw_batch  # Only a job needs Hypothesis.
+
+    return draw_batch(space, seed, index, BATCH_SIZE)[part]

@@ -1,0 +1,86 @@
+"""Which findings are new, fixed and unchanged between two runs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from nnconform.conformance.findings.matching import covers
+from nnconform.conformance.judge import Status
+from nnconform.conformance.results.run import Reported, Run
+from nnconform.conformance.results.tally import Remark, Tally
+from nnconform.graph.errors import InputError
+from nnconform.graph.prose import plural
+
+
+@dataclass(frozen=True)
+class Difference:
+    new: list[Reported]
+    fixed: list[Reported]
+    """A case that showed it in the old run passes in the new one."""
+    unchanged: list[Reported]
+    unsupported: list[Reported]
+    not_retested: list[Reported]
+    losses: list[Remark]
+    """For each target whose support has shrunk."""
+    unpaired: list[str]
+    """Targets of one run only."""
+    same_cases: bool
+
+
+def compare(old: Run, new: Run) -> Difference:
+    pairs = list(_pairs(old, new))
+    if not pairs:
+        raise InputError("the two runs have no target in common")
+    appeared, unchanged, losses = [], [], []
+    gone: dict[Status | None, list[Reported]] = {"passed": [], "unsupported": [], None: []}
+    for old_text, new_text in pairs:
+        before, after = _on(old, old_text), _on(new, new_text)
+        unchanged += [entry for entry in after if any(_are_one(entry, other) for other in before)]
+        appeared += [entry for entry in after if entry not in unchanged]
+        ended = {status: new.tallies[new_text].ended(status) for status in gone if status}
+        for entry in (entry for entry in before if not any(_are_one(entry, other) for other in after)):
+            marks = [mark for member in (entry.finding, *entry.duplicates) for mark in old.victims.get(member.clue, ())]
+            gone[next((status for status in ended if not ended[status].isdisjoint(marks)), None)].append(entry)
+        if lost := _lost(old.tallies[old_text], new.tallies[new_text]):
+            losses.append(Remark(new_text, f"support has shrunk by {plural(lost, 'case')}", fails=True))
+    unpaired = [
+        text for side, run in enumerate((old, new)) for text in run.targets if text not in [p[side] for p in pairs]
+    ]
+    first, second = ({replace(r.whole(), targets=()) for r in run.requests} for run in (old, new))
+    same_cases = first == second and not any(request.seconds for request in first)
+    return Difference(
+        appeared, gone["passed"], unchanged, gone["unsupported"], gone[None], losses, unpaired, same_cases
+    )
+
+
+def _lost(old: Tally, new: Tally) -> int:
+    """How many cases the old run judged and the new one declined. The suite knows its cases by their numbers."""
+    if old.tests and new.tests:
+        judged = (test for test, status in old.tests.items() if status in ("passed", "failed"))
+        return sum(new.tests.get(test) == "unsupported" for test in judged)
+    return len((old.ended("passed") | old.ended("failed")) & new.ended("unsupported"))
+
+
+def _pairs(old: Run, new: Run) -> Iterator[tuple[str, str]]:
+    """By their text, or else by their name. Two runs of one target each compare whatever they are."""
+    if len(old.targets) == len(new.targets) == 1:
+        yield from zip(old.targets, new.targets, strict=True)
+        return
+    spare = [text for text in old.targets if text not in new.targets]
+    for text, target in new.targets.items():
+        if text in old.targets:
+            yield text, text
+        elif namesake := next((other for other in spare if old.targets[other].name == target.name), None):
+            spare.remove(namesake)
+            yield namesake, text
+
+
+def _on(run: Run, target: str) -> list[Reported]:
+    return [entry for entry in run.reported() if entry.finding.clue.target == target]
+
+
+def _are_one(first: Reported, second: Reported) -> bool:
+    return first.finding.id == second.finding.id or any(
+        covers(a.clue, b, {a.clue.signature} - {""}) or covers(b.clue, a, {b.clue.signature} - {""})
+        for a in (first.finding, *first.duplicates)
+        for b in (second.finding, *second.duplicates)
+    )

@@ -1,0 +1,46 @@
+"""Making one run of several."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+
+from nnconform.conformance.campaign.batch import Outcome
+from nnconform.conformance.campaign.plan import Request
+from nnconform.conformance.results.run import Remark, Run
+from nnconform.graph.errors import InputError
+
+
+def merge(runs: Sequence[Run]) -> Run:
+    merged = Run(
+        requests=[request for run in runs for request in run.requests],
+        merged=True,
+        min_judged=max(run.min_judged for run in runs),
+        named_targets=any(run.named_targets for run in runs),
+        errors=[error for run in runs for error in (run.errors if run.merged else run.shortfalls())],
+        finished=all(run.finished for run in runs),
+        interrupted=any(run.interrupted for run in runs),
+        seconds=sum(run.seconds for run in runs),
+        cpu_seconds=sum(run.cpu_seconds for run in runs),
+    )
+    _refuse_overlap(merged.requests)
+    for run in runs:
+        for text, info in run.targets.items():
+            merged.include(text, info)
+        merged.oracles |= run.oracles
+        merged.add(_as_outcome(run))
+        if not run.finished:
+            merged.remarks.append(Remark("", "a run was cut off, and counts as far as it came"))
+    return merged
+
+
+def _as_outcome(run: Run) -> Outcome:
+    shared = {field.name: getattr(run, field.name) for field in fields(Outcome) if field.name != "rest"}
+    return replace(Outcome(**shared), findings=list(run.findings.values()))
+
+
+def _refuse_overlap(requests: Sequence[Request]) -> None:
+    for position, request in enumerate(requests):
+        for other in requests[:position]:
+            are_shards_of_one = request.whole() == other.whole() and request.shard[1] == other.shard[1]
+            first, second = (replace(one.whole(), cases=None, seconds=None) for one in (request, other))
+            if first == second and not (are_shards_of_one and request.shard != other.shard):
+                raise InputError(f"two of these runs hold the same cases of one `{request.command}`; give each once")

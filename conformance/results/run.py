@@ -1,0 +1,199 @@
+"""Everything that a run has learned so far. Reports read this and nothing else."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+from nnconform.conformance.campaign.batch import Outcome
+from nnconform.conformance.campaign.plan import Bookmark, Request
+from nnconform.conformance.findings.finding import Accepted, Finding, Fingerprint
+from nnconform.conformance.findings.grouping import group_duplicates
+from nnconform.conformance.judge import Status
+from nnconform.conformance.results.tally import Remark, Tally
+from nnconform.conformance.runner import Target, TargetInfo
+from nnconform.graph.errors import Exit, InputError
+from nnconform.graph.model import Case
+
+__all__ = ["STATUSES", "Remark", "Reported", "Run"]
+
+STATUSES: tuple[Status, ...] = ("passed", "failed", "unsupported", "undecided", "skipped")
+MOST_VICTIMS = 16
+MOST_SAVED = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Reported:
+    """One defect, with its duplicates merged."""
+
+    id: str
+    finding: Finding
+    hits: int
+    duplicates: tuple[Finding, ...]
+
+    @property
+    def case_path(self) -> str:
+        return f"findings/{self.id}/case.json"
+
+
+@dataclass
+class Run:
+    """It is stored field by field, so a field that is added here or below needs a default."""
+
+    requests: list[Request] = field(default_factory=list)
+    merged: bool = False
+    min_judged: int = 1
+    named_targets: bool = True
+    targets: dict[str, TargetInfo] = field(default_factory=dict)
+    """Those that started, by the text that named them."""
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    findings: dict[Fingerprint, Finding] = field(default_factory=dict)
+    hits: Counter[Fingerprint] = field(default_factory=Counter)
+    victims: dict[Fingerprint, list[str]] = field(default_factory=dict)
+    """The marks of a few of the cases that each finding was a hit in. `diff` looks for them in a later run."""
+    oracle_failures: dict[str, Case] = field(default_factory=dict)
+    """By their marks, a few of the cases on which an oracle crashed or hung."""
+    cleared: list[tuple[str, Accepted]] = field(default_factory=list)
+    remarks: list[Remark] = field(default_factory=list)
+    disputes: Counter[str] = field(default_factory=Counter)
+    traits: Counter[str] = field(default_factory=Counter)
+    """In how many of the `sampled` cases each was seen."""
+    sampled: int = 0
+    oracles: dict[str, str] = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
+    """What went wrong in nnconform itself."""
+    bookmarks: dict[str, Bookmark] = field(default_factory=dict)
+    finished: bool = False
+    interrupted: bool = False
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+
+    def admit(self, target: Target) -> None:
+        self.include(target.text, target.info())
+
+    def include(self, text: str, info: TargetInfo) -> None:
+        if (earlier := self.targets.setdefault(text, info)).version != info.version:
+            raise InputError(f"one run cannot hold both {earlier.version} and {info.version} of {text}")
+        self.tallies.setdefault(text, Tally())
+
+    def add(self, outcome: Outcome) -> None:
+        for target, tally in outcome.tallies.items():
+            self.tallies.setdefault(target, Tally()).add(tally)
+        for finding in outcome.findings:
+            rivals = (finding, self.findings.get(finding.clue, finding))
+            self.findings[finding.clue] = min(rivals, key=lambda rival: (bool(rival.known), rival.rank))
+        self.cleared += [entry for entry in outcome.cleared if entry not in self.cleared]
+        self.remarks += [remark for remark in outcome.remarks if remark not in self.remarks]
+        self.hits.update(outcome.hits)
+        for clue, marks in outcome.victims.items():
+            self.victims[clue] = sorted({*self.victims.get(clue, ()), *marks})[:MOST_VICTIMS]
+        self.oracle_failures = dict(sorted((self.oracle_failures | outcome.oracle_failures).items())[:MOST_SAVED])
+        self.disputes.update(outcome.disputes)
+        self.traits.update(outcome.traits)
+        self.sampled += outcome.sampled
+
+    @property
+    def seed(self) -> int | None:
+        seeds = {request.seed for request in self.requests} - {None}
+        return seeds.pop() if len(seeds) == 1 else None
+
+    @property
+    def replayed(self) -> bool:
+        """The user chose the cases, so an invalid one counts towards `min_judged` too."""
+        return {request.command for request in self.requests} == {"replay"}
+
+    @property
+    def cases(self) -> int:
+        return max((tally.statuses.total() for tally in self.tallies.values()), default=0)
+
+    def counts(self, target: str) -> dict[str, int]:
+        """The cases that never reached a target count as skipped."""
+        statuses = self.tallies[target].statuses
+        counts: dict[str, int] = {status: statuses[status] for status in STATUSES}
+        counts["skipped"] += self.cases - statuses.total()
+        return counts
+
+    def reported(self) -> list[Reported]:
+        """By target in the order given, then the most frequent first."""
+        reported = []
+        for text in self.targets:
+            groups = _grouped(frozenset(f for clue, f in self.findings.items() if clue.target == text))
+            entries = [self._merged(group) for group in groups]
+            reported += sorted(entries, key=lambda entry: (-entry.hits, entry.id))
+        return _with_unique_ids(reported)
+
+    def _merged(self, group: list[Finding]) -> Reported:
+        hits = sum(self.hits[finding.clue] for finding in group)  # Only the baseline's own case may have shown it.
+        return Reported(group[0].id, group[0], max(hits, 1), tuple(group[1:]))
+
+    def new(self) -> list[Reported]:
+        return [entry for entry in self.reported() if not entry.finding.known]
+
+    def known(self) -> list[Reported]:
+        return [entry for entry in self.reported() if entry.finding.known]
+
+    def fixed(self) -> list[tuple[str, Accepted]]:
+        """The entries of the baseline whose case passed and that nothing showed, each with its target."""
+        shown, tested = {(clue.target, finding.known) for clue, finding in self.findings.items()}, self.tested()
+        fixed = (entry for entry in set(self.cleared) - shown if entry[0] in tested)
+        return sorted(fixed, key=lambda entry: (entry[0], entry[1].id))
+
+    def tested(self) -> list[str]:
+        """The targets about which this run can be trusted."""
+        enough = (text for text in self.targets if self._judged(text) >= max(self.min_judged, 1))
+        return [] if self._own_faults() else [text for text in enough if not self.tallies[text].error]
+
+    def shortfalls(self) -> list[str]:
+        """Why this run cannot count as a test, if it cannot."""
+        problems = [*(f"{text}: {t.error}" for text, t in self.tallies.items() if t.error), *self._own_faults()]
+        noun = "cases" if self.replayed else "valid cases"
+        short = [
+            f"{text}: judged {self._judged(text)} {noun}, fewer than the {self.min_judged} required"
+            for text in self.targets
+            if self._judged(text) < self.min_judged and not self.tallies[text].error
+        ]
+        # A case file replayed on whatever is installed need not be supported by all of it.
+        if self.replayed and not self.named_targets and len(short) < len(self.targets):
+            short = []
+        nothing = [] if any(map(self._judged, self.targets)) else ["nothing was judged"]
+        return list(dict.fromkeys(problems + short)) or nothing
+
+    def _own_faults(self) -> list[str]:
+        """The shortfalls that concern every target."""
+        cut_off = ["it stopped before its last case"] * self._is_cut_off()
+        return self.errors + (self._missing_shards() if self.merged else cut_off)
+
+    def _is_cut_off(self) -> bool:
+        """Part of a fuzzing run is a test. Part of a shard, of the suite or of a replay is not what was asked."""
+        if any(request.shard[1] > 1 for request in self.requests):
+            return self.interrupted or not self.finished
+        return not self.finished and any(request.command != "fuzz" for request in self.requests)
+
+    def _missing_shards(self) -> list[str]:
+        """A shard alone is a test. A merged run that lacks one is not."""
+        wanted = (replace(r, shard=(n + 1, r.shard[1])) for r in self.requests for n in range(r.shard[1]))
+        missing = [request for request in dict.fromkeys(wanted) if request not in self.requests]
+        return [f"shard {request.shard[0]}/{request.shard[1]} is missing" for request in missing]
+
+    def _judged(self, target: str) -> int:
+        tally = self.tallies[target]
+        return tally.statuses["passed"] + tally.statuses["failed"] if self.replayed else tally.valid_judged
+
+    def exit_code(self) -> Exit:
+        if self.shortfalls():
+            return Exit.COULD_NOT_TEST
+        return Exit.FOUND if self.new() or any(remark.fails for remark in self.remarks) else Exit.CLEAN
+
+
+@lru_cache(maxsize=32)  # Every report asks, and the work grows with the square of the findings.
+def _grouped(findings: frozenset[Finding]) -> list[list[Finding]]:
+    return group_duplicates(findings)
+
+
+def _with_unique_ids(reported: list[Reported]) -> list[Reported]:
+    """An id names a folder. Variants of one target share their ids, so each repeat gets a number."""
+    seen: Counter[str] = Counter()
+    unique = []
+    for entry in reported:
+        seen[entry.id] += 1
+        unique.append(replace(entry, id=f"{entry.id}-{seen[entry.id]}") if seen[entry.id] > 1 else entry)
+    return unique

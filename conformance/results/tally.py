@@ -1,0 +1,90 @@
+"""Counting what one target did."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Self
+
+from nnconform.conformance.findings.messages import gist
+from nnconform.conformance.judge import Status, Verdict
+from nnconform.graph.model import Case, Graph
+from nnconform.graph.validity import working_dtype
+
+MOST_MARKS = 100_000
+"""For each status. Past this a run no longer notes how each case ended."""
+_MARK_DIGITS = 16
+
+
+def mark_of(case: Case) -> str:
+    """A short name by which a later run can know the same case."""
+    return case.digest.hex()[:_MARK_DIGITS]
+
+
+@dataclass(frozen=True)
+class Remark:
+    """Something to tell the user that no case stands for."""
+
+    target: str
+    """Empty if it concerns them all."""
+    text: str
+    fails: bool = False
+    """It fails the run, as a new finding does."""
+
+
+@dataclass
+class Tally:
+    statuses: Counter[Status] = field(default_factory=Counter)
+    valid_judged: int = 0
+    reasons: Counter[tuple[Status, str]] = field(default_factory=Counter)
+    """By gist."""
+    examples: dict[str, str] = field(default_factory=dict)
+    """One full reason for each gist."""
+    rewrites: Counter[str] = field(default_factory=Counter)
+    """What its optimizer did in a sample of the cases."""
+    ops: Counter[tuple[str, str, Status]] = field(default_factory=Counter)
+    """By op and type: the valid cases that passed with it, and those that were declined with nothing else in them.
+    A pair that the target is known to lack is `skipped`."""
+    tests: dict[tuple[str, int], Status] = field(default_factory=dict)
+    """How each case of the fixed suite ended, by its group and its number."""
+    marks: dict[Status, str] = field(default_factory=dict)
+    """The marks of the cases that ended in each way, joined into one string to keep them small."""
+    error: str = ""
+    """Why it could not be started."""
+
+    def count(self, verdict: Verdict, valid: bool) -> None:
+        self.statuses[verdict.status] += 1
+        self.valid_judged += valid and verdict.status in ("passed", "failed")
+        if verdict.status != "failed" and (verdict.message or verdict.status != "passed"):
+            self._note(verdict.status, gist(verdict.message), verdict.message, 1)
+
+    def remember(self, status: Status, marks: str) -> None:
+        self.marks[status] = (self.marks.get(status, "") + marks)[: MOST_MARKS * _MARK_DIGITS]
+
+    def ended(self, status: Status) -> set[str]:
+        joined = self.marks.get(status, "")
+        return {joined[start : start + _MARK_DIGITS] for start in range(0, len(joined), _MARK_DIGITS)}
+
+    def cover(self, graph: Graph, status: Status) -> None:
+        pairs = {(node.op, working_dtype(graph, node)) for node in graph.nodes}
+        if status == "passed" or (status == "unsupported" and len(pairs) == 1):
+            self.ops.update((*pair, status) for pair in pairs)
+
+    def add(self, other: Self) -> None:
+        self.statuses.update(other.statuses)
+        self.valid_judged += other.valid_judged
+        self.rewrites.update(other.rewrites)
+        self.ops.update(other.ops)
+        self.tests |= other.tests
+        for status, marks in other.marks.items():
+            self.remember(status, marks)
+        self.error = self.error or other.error
+        for (status, key), count in other.reasons.items():
+            self._note(status, key, other.examples[key], count)
+
+    def listed_reasons(self) -> list[tuple[Status, str, int]]:
+        """The most frequent first."""
+        listed = [(status, self.examples[key], count) for (status, key), count in self.reasons.items()]
+        return sorted(listed, key=lambda entry: (-entry[2], entry))
+
+    def _note(self, status: Status, key: str, reason: str, count: int) -> None:
+        self.reasons[status, key] += count
+        self.examples[key] = min(reason, self.examples.get(key, reason))

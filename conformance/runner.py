@@ -1,0 +1,130 @@
+"""Putting cases to one target."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from nnconform.backends.registry import TARGETS
+from nnconform.backends.target import Launch, Reply
+from nnconform.backends.worker import Worker
+from nnconform.conformance.findings.finding import Entry
+from nnconform.conformance.judge import Verdict, judge
+from nnconform.graph.model import Case
+from nnconform.graph.slack import Slack
+from nnconform.oracles.expectation import Expectation, expect
+from nnconform.oracles.panel import identical, unanimous
+
+FLAKY_ATTEMPTS = 200
+_FLAKY_SECONDS = 3
+_KIN = {"ort": "ONNX Runtime"}
+
+
+@dataclass(frozen=True)
+class TargetInfo:
+    """What a run keeps of a target, for reports that may be made on another machine."""
+
+    name: str
+    version: str
+    options: Mapping[str, str]
+    slack: tuple[Slack, ...]
+    precision: str
+    facts: Mapping[str, str]
+    timeout: float = 10.0
+
+
+@dataclass(frozen=True)
+class Target:
+    """A target that is set up and has been seen to start."""
+
+    text: str
+    """Exactly as the user typed it."""
+    name: str
+    options: Mapping[str, str]
+    version: str
+    launch: Launch
+    timeout: float
+    slow: bool = False
+    known: tuple[Entry, ...] = ()
+
+    def info(self) -> TargetInfo:
+        launch = self.launch
+        return TargetInfo(
+            self.name, self.version, self.options, launch.slack, launch.precision, launch.facts, self.timeout
+        )
+
+
+class Runner:
+    """`stopping` ends any wait for the target. `overdue` ends all but a case's first."""
+
+    def __init__(
+        self, target: Target, stopping: Callable[[], bool] = lambda: False, overdue: Callable[[], bool] = lambda: False
+    ) -> None:
+        self.target, self._is_first = target, False
+        self._stopping = lambda: stopping() or (overdue() and not self._is_first)
+        self.worker = Worker(target.launch, self._stopping)
+        self.has_told_standing = False
+        """The run has heard what the baseline's entries do today."""
+        self._variants: dict[str, Runner] = {}
+
+    def expected(self, case: Case) -> Expectation:
+        return expect(case).loosened(self.target.launch.slack, self.target.launch.precision)
+
+    def examine(
+        self,
+        case: Case,
+        *,
+        first: bool = False,
+        fresh: bool = False,
+        apart: bool = False,
+        quick: bool = False,
+        timeout: float | None = None,
+        settings: Mapping[str, str] | None = None,
+    ) -> Verdict:
+        """`fresh` asks for a worker that no earlier case has touched. `settings` are for a worker that is `tuned`.
+
+        `quick` passes a `unanimous` result without working out its bound.
+        """
+        if case.after:
+            return self._examine_after_others(case)
+        agreed, self._is_first = unanimous(case) if quick else (), first
+        expected = None if agreed else self.expected(case)
+        if expected and expected.doubt:
+            return judge(expected, Reply("undecided"))
+        if fresh:
+            self.worker.refresh()
+        reply = self.worker.run(case, timeout or self.target.timeout, apart, **settings or {})
+        if agreed and reply.status == "unsupported":
+            return Verdict("unsupported", message=reply.message)
+        if agreed and identical(reply.runs, agreed):
+            return Verdict("passed", message=reply.message)
+        verdict = judge(expected or self.expected(case), reply, _KIN.get(self.target.name, ""))
+        return replace(verdict, after=reply.after) if verdict.kind else verdict
+
+    def _examine_after_others(self, case: Case) -> Verdict:
+        """Such a case fails only sometimes, so it gets many chances."""
+        self.worker.refresh()
+        alone = replace(case, after=())
+        for earlier in case.after:
+            if (reply := self.worker.run(earlier, self.target.timeout)).status == "crashed":
+                return judge(self.expected(alone), reply)
+        give_up = time.monotonic() + _FLAKY_SECONDS
+        for _ in range(FLAKY_ATTEMPTS):
+            if (verdict := self.examine(alone)).status != "passed" or time.monotonic() > give_up:
+                break
+        return verdict
+
+    def variant(self, name: str, changes: Mapping[str, str]) -> "Runner":
+        """Another target, with each of this one's options that it has too. An empty change drops an option."""
+        kind = TARGETS[name]
+        shared = {key: value for key, value in self.target.options.items() if key in kind.options}
+        options = {key: value for key, value in {**shared, **changes}.items() if value}
+        text = ",".join([name, *map("=".join, options.items())])
+        if text not in self._variants:
+            launch = kind.set_up(options, lambda line: None)
+            self._variants[text] = Runner(Target(text, name, options, "", launch, self.target.timeout), self._stopping)
+        return self._variants[text]
+
+    def close(self) -> None:
+        for variant in self._variants.values():
+            variant.close()
+        self.worker.close()

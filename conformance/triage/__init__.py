@@ -1,0 +1,1 @@
+"""From a failure to a finding: reducing it, making experiments on it, and naming its culprit."""

@@ -1,0 +1,55 @@
+"""Edits that put made-up values in place of the user's own, so that a finding can be shown to anyone."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nnconform.conformance.triage.edits.values import ramp
+from nnconform.graph.editing import Sketch
+from nnconform.graph.model import Array, Case, TensorType
+
+Maker = Callable[[Array, int], Array]
+"""Takes the array to replace, and a seed that tells it from the others."""
+
+
+def _noise(array: Array, seed: int) -> Array:
+    """All that it keeps of the array is a power of two for its size, and whether it has negative values.
+
+    Unlike a ramp's, its floats use every bit, which a failure in rounding needs.
+    """
+    random = np.random.default_rng(seed)
+    if array.dtype.kind == "b":
+        return np.asarray(random.random(array.shape) < 0.5)
+    largest = np.abs(array[np.isfinite(array)].astype(np.float64)).max(initial=0) or 1
+    sizes = random.uniform(0.125, 1, array.shape) * 2 ** np.floor(np.log2(largest))
+    if array.dtype.kind != "f":
+        sizes = np.minimum(np.ceil(sizes), np.iinfo(array.dtype).max)
+    return np.asarray(sizes * random.choice([1, -1] if (array < 0).any() else [1], array.shape)).astype(array.dtype)
+
+
+_MAKERS: Sequence[Maker] = (
+    _noise,
+    lambda array, seed: ramp(TensorType.of(array), seed),
+    lambda array, seed: np.ones_like(array),
+    lambda array, seed: np.zeros_like(array),
+)
+"""Noise comes first, as a long ramp has large values, which could fail for their own sake."""
+
+
+def _made_up(sketch: Sketch, names: frozenset[str], make: Maker) -> Sketch:
+    values, quants = dict(sketch.values), dict(sketch.quants)
+    for seed, name in enumerate(sketch.values, start=1):
+        if name in names:
+            values[name] = tuple(make(array, seed + run) for run, array in enumerate(values[name]))
+            if (quant := quants[name]) and quant.axis is not None:  # Each scale tells its channel's largest weight.
+                quants[name] = replace(quant, scales=tuple(_noise(np.array(quant.scales, np.float32), seed).tolist()))
+    return replace(sketch, values=values, quants=quants, private=sketch.private - names)
+
+
+def all_made_up(case: Case, sketch: Sketch) -> Iterator[Sketch]:
+    return (_made_up(sketch, sketch.private, make) for make in _MAKERS if sketch.private)
+
+
+def each_made_up(case: Case, sketch: Sketch) -> Iterator[Sketch]:
+    return (_made_up(sketch, frozenset([name]), make) for name in sorted(sketch.private) for make in _MAKERS)

@@ -1,0 +1,85 @@
+"""The edits in order. The reducer keeps those that simplify it; the explainer tries the others too.
+
+An edit need not give a valid graph: `neighbours` drops those that bring a new defect.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from nnconform.conformance.triage.edits.attributes import plainer, refitted
+from nnconform.conformance.triage.edits.made_up import all_made_up, each_made_up
+from nnconform.conformance.triage.edits.shapes import alike_shapes, croppings, in_nhwc, lower_ranks, new_axes, resizings
+from nnconform.conformance.triage.edits.types import plainer_dtypes, plainer_quantization
+from nnconform.conformance.triage.edits.values import plainer_values
+from nnconform.conformance.triage.edits.wiring import plainer_wiring, subgraphs, swapped_operands, without_a_node
+from nnconform.graph.editing import Sketch
+from nnconform.graph.model import Case
+from nnconform.graph.validity import defect_name, defects, resizing_fault
+
+Edit = Callable[[Case, Sketch], Iterable[Sketch]]
+
+
+def _plainer_attrs(case: Case, sketch: Sketch) -> Iterator[Sketch]:
+    for node in sketch.nodes:
+        for attrs in plainer(node, case.graph.types[node.inputs[0]]):
+            yield sketch.with_node(node, replace(node, attrs=attrs))
+
+
+SIMPLIFYING: Sequence[Edit] = (
+    all_made_up,
+    croppings,
+    subgraphs,
+    without_a_node,
+    plainer_wiring,
+    each_made_up,
+    lower_ranks,
+    plainer_dtypes,
+    partial(resizings, smaller=True),
+    in_nhwc,
+    _plainer_attrs,
+    plainer_quantization,
+    plainer_values,
+    alike_shapes,
+    partial(resizings, smaller=False),
+)
+"""The user's own values go first, in case the run ends early, and then come the large cuts.
+
+The last two add elements, but can remove a trait.
+"""
+
+VARYING: Sequence[Edit] = (
+    *(edit for edit in SIMPLIFYING if edit not in (subgraphs, plainer_dtypes)),
+    swapped_operands,
+    new_axes,
+)
+
+
+def neighbours(case: Case, edit: Edit) -> Iterator[Case]:
+    """What an edit makes of a case, as far as that is valid or has the same defect."""
+    defect, seen = defect_name(case.graph), {case.digest}
+    for sketch in edit(case, Sketch.of(case)):
+        built = sketch.build()
+        for candidate in (built, _with_attrs_refitted(built)) if built else ():
+            is_new = candidate and candidate.digest not in seen
+            if (
+                candidate
+                and is_new
+                and defect_name(candidate.graph) in (None, defect)
+                and not resizing_fault(candidate)
+            ):
+                seen.add(candidate.digest)
+                yield candidate
+
+
+def _with_attrs_refitted(case: Case) -> Case | None:
+    """Mend the attributes that no longer fit an operand, one node after another."""
+    mended = None
+    for position in range(len(case.graph.nodes)):
+        node = case.graph.nodes[position]
+        if any(node is invalid for invalid, _ in defects(case.graph)):
+            attrs = refitted(node, [case.graph.types[name].shape for name in node.inputs])
+            if attrs == node.attrs:
+                return None
+            case = mended = Sketch.of(case).with_node(node, replace(node, attrs=attrs)).build() or case
+    return mended

@@ -1,0 +1,72 @@
+"""Edits that remove nodes, operands, outputs and runs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from nnconform.conformance.triage.edits.shapes import resampled
+from nnconform.conformance.triage.edits.values import ramp
+from nnconform.graph.editing import Sketch
+from nnconform.graph.model import Case, Node
+from nnconform.graph.ops import OPS
+from nnconform.oracles.expectation import model_values
+
+
+def _cut(case: Case, sketch: Sketch, keep: Sequence[Node], outputs: Sequence[str]) -> Sketch:
+    """Keep some nodes, and feed them the values that the others gave them."""
+    known, kept = model_values(case), {node.output for node in keep}
+    values, private = dict(sketch.values), set(sketch.private)
+    for name in {name for node in keep for name in node.inputs} - kept - set(values):
+        type_ = case.graph.types[name]
+        values[name] = tuple(run.get(name, ramp(type_)) for run in known)
+        if any(sketch.private.intersection(node.inputs) for node in case.graph.nodes_behind([name])):
+            private.add(name)
+    return replace(sketch, values=values, nodes=keep, outputs=outputs, private=frozenset(private))
+
+
+def subgraphs(case: Case, sketch: Sketch) -> Iterator[Sketch]:
+    nodes = case.graph.nodes
+    for length in sorted({1, 2, 3, len(nodes) // 2, len(nodes) - 1} & set(range(1, len(nodes)))):
+        for start in range(0, len(nodes) - length + 1, max(1, length // 2) if length < len(nodes) - 1 else 1):
+            keep = nodes[start : start + length]
+            read = {name for node in keep for name in node.inputs}
+            outputs = [n.output for n in keep if n.output not in read or n.output in sketch.outputs]
+            yield _cut(case, sketch, keep, outputs)
+
+
+def without_a_node(case: Case, sketch: Sketch) -> Iterator[Sketch]:
+    for output in sketch.outputs:
+        yield replace(sketch, outputs=[name for name in sketch.outputs if name != output])
+    for node in case.graph.nodes:
+        others = [other for other in case.graph.nodes if other is not node]
+        for source in dict.fromkeys(node.inputs):
+            rewired = [replace(n, inputs=tuple(source if i == node.output else i for i in n.inputs)) for n in others]
+            yield replace(sketch, nodes=rewired, outputs=[source if n == node.output else n for n in sketch.outputs])
+        outputs = [name for name in sketch.outputs if name != node.output]
+        yield _cut(case, sketch, others, outputs or [n.output for n in others if n.output in node.inputs])
+
+
+def plainer_wiring(case: Case, sketch: Sketch) -> Iterator[Sketch]:
+    if len(case.runs) > 1:
+        for run in (0, -1):
+            yield replace(sketch, values={name: (values[run],) for name, values in sketch.values.items()})
+        yield replace(sketch, values={n: tuple(resampled(a, v[0].shape) for a in v) for n, v in sketch.values.items()})
+    yield replace(sketch, declares_shapes=True, misdeclared=frozenset())
+    yield replace(sketch, constants=frozenset())
+    for name in sorted(sketch.constants):
+        yield replace(sketch, constants=sketch.constants - {name})
+    reads = [name for node in sketch.nodes for name in node.inputs]
+    for node in sketch.nodes:
+        for position, name in enumerate(node.inputs):
+            before, after = node.inputs[:position], node.inputs[position + 1 :]
+            if len(node.inputs) - 1 in OPS[node.op].arity:
+                yield sketch.with_node(node, replace(node, inputs=before + after))
+            if reads.count(name) > 1 and name in sketch.values:
+                split = sketch.with_node(node, replace(node, inputs=(*before, "copy", *after)))
+                constants, private = (s | {"copy"} if name in s else s for s in (sketch.constants, sketch.private))
+                values = {**sketch.values, "copy": sketch.values[name]}
+                yield replace(split, values=values, constants=constants, private=private)
+
+
+def swapped_operands(case: Case, sketch: Sketch) -> Iterator[Sketch]:
+    for node in sketch.nodes:
+        yield sketch.with_node(node, replace(node, inputs=node.inputs[::-1]))

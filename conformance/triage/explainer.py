@@ -1,0 +1,116 @@
+"""Varying a reduced case one thing at a time, to learn what the failure needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from nnconform.conformance.findings.pattern import Pattern, links_of
+from nnconform.conformance.findings.traits import TRAITS, UNUSUAL, traits_of
+from nnconform.conformance.triage.edits.table import VARYING, neighbours
+from nnconform.conformance.triage.edits.types import recast
+from nnconform.conformance.triage.reducer import complexity
+from nnconform.graph.editing import Sketch
+from nnconform.graph.model import DTYPES, Case, Node, TensorType
+from nnconform.graph.ops import OPS
+from nnconform.graph.prose import listed
+from nnconform.graph.validity import defect_name, working_dtype
+
+Trial = Callable[[Case], bool | None]
+"""Whether a case fails the same way; None if the target could not be judged on it."""
+
+VARIANTS_PER_TRAIT = 6
+
+
+@dataclass(frozen=True)
+class Explanation:
+    pattern: Pattern
+    subjects: tuple[str, ...]
+    """For each node, its ops in words."""
+
+
+def unexplained(case: Case) -> Explanation:
+    """The narrowest pattern, for a case that could not be varied."""
+    graph, present = case.graph, traits_of(case, UNUSUAL)
+    ops = tuple(node.op for node in graph.nodes)
+    needs = tuple(name for name in TRAITS if name in present)
+    dtypes = (working_dtype(graph, graph.nodes[0]),)
+    return Explanation(Pattern(tuple((op,) for op in ops), links_of(graph), needs, dtypes), ops)
+
+
+def explain(case: Case, trial: Trial) -> Explanation:
+    graph = case.graph
+    own_dtype = working_dtype(graph, graph.nodes[0])
+    by_dtype = {dtype: _try(case, recast(case, own_dtype, dtype), trial) for dtype in DTYPES if dtype != own_dtype}
+    by_op = [_other_ops(case, node, trial) for node in graph.nodes]
+    spared = [dtype for dtype, fails in by_dtype.items() if fails is False]
+    pattern = Pattern(
+        ops=tuple(tuple(op for op, fails in results.items() if fails) for results in by_op),
+        links=links_of(graph),
+        needs=_necessary_traits(case, trial),
+        dtypes=tuple(dtype for dtype in DTYPES if by_dtype.get(dtype, True)) if spared else (),
+    )
+    return Explanation(pattern, tuple(map(_in_words, by_op)))
+
+
+def _try(case: Case, sketch: Sketch, trial: Trial) -> bool | None:
+    """None also if the change brings in something unusual, such as an overflow, that could fail for its own sake."""
+    variant = sketch.build()
+    if not variant or defect_name(variant.graph) != defect_name(case.graph):
+        return None
+    return trial(variant) if traits_of(variant, UNUSUAL) <= traits_of(case, UNUSUAL) else None
+
+
+def _other_ops(case: Case, node: Node, trial: Trial) -> dict[str, bool | None]:
+    """The result with each op that could stand in the node's place."""
+    results: dict[str, bool | None] = {}
+    dtype, position = working_dtype(case.graph, node), case.graph.nodes.index(node)
+    for op in OPS.values():
+        if op.name == node.op:
+            results[op.name] = True
+        elif op.attrs == OPS[node.op].attrs and len(node.inputs) in op.arity and _alike(op.name, node.op):
+            new_dtype = dtype if dtype in op.dtypes else op.dtypes[0]
+            sketch = recast(case, dtype, new_dtype)
+            old = sketch.nodes[position]
+            new = replace(
+                old, op=op.name, type=TensorType(op.result_dtype, old.type.shape) if op.result_dtype else old.type
+            )
+            results[op.name] = _try(case, sketch.with_node(old, new), trial)
+    return results
+
+
+def _alike(op: str, other: str) -> bool:
+    return OPS[op].shape is OPS[other].shape or OPS[op].family == OPS[other].family != "linear"
+
+
+def _in_words(results: dict[str, bool | None]) -> str:
+    """A family is named when several of its ops fail and none passes."""
+    words, families = [], []
+    for family in dict.fromkeys(OPS[op].family for op, fails in results.items() if fails):
+        members = {op: fails for op, fails in results.items() if OPS[op].family == family}
+        failing = [op for op, fails in members.items() if fails]
+        if len(failing) > 1 and False not in members.values():
+            families.append(family)
+        else:
+            words += failing
+    if families:
+        words.insert(0, f"any {listed(families, 'or')} op")
+    return listed(words if len(words) <= 5 else [*words[:4], f"{len(words) - 4} more ops"], "or")
+
+
+def _necessary_traits(case: Case, trial: Trial) -> tuple[str, ...]:
+    """A trait is necessary if the nearest cases without it do not fail, and it does not follow from the others."""
+    present = traits_of(case)
+    nearby = {n.digest: n for edit in VARYING for n in neighbours(case, edit)}.values()
+    with_traits = [(n, traits_of(n)) for n in nearby if len(n.graph.nodes) == len(case.graph.nodes)]
+    variants = [(variant, traits) for variant, traits in with_traits if traits & UNUSUAL <= present]
+    variants.sort(key=lambda entry: (len(present - entry[1]), complexity(entry[0])))
+
+    def still_fails_without(name: str) -> bool:
+        return any(map(trial, [variant for variant, traits in variants if name not in traits][:VARIANTS_PER_TRAIT]))
+
+    needs = [name for name in TRAITS if name in present and not still_fails_without(name)]
+    for name in reversed(needs.copy()):
+        others = set(needs) - {name}
+        seen_apart = any(others <= traits and name not in traits for _, traits in variants)
+        if any(name in TRAITS[other].implies for other in others) or not (seen_apart or name in UNUSUAL):
+            needs.remove(name)
+    return tuple(needs)

@@ -1,0 +1,59 @@
+"""The pages that tell of a whole run."""
+
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import jinja2
+
+from nnconform.conformance.findings.finding import Finding
+from nnconform.conformance.findings.traits import TRAITS
+from nnconform.conformance.results.run import STATUSES, Run
+from nnconform.graph.model import DTYPES, Graph
+from nnconform.graph.ops import OPS
+from nnconform.graph.prose import one_line, plural, printable
+from nnconform.graph.text import case_lines
+from nnconform.graph.validity import with_true_shapes
+from nnconform.reports import matrix, wording
+from nnconform.reports.html import alignment, drawing, heat_map
+from nnconform.reports.job_summary import job_summary
+from nnconform.reports.junit import junit
+from nnconform.reports.public import public
+
+
+def page_files(run: Run) -> dict[str, bytes]:
+    run = public(run)
+    return {
+        "report.html": _template().render(run=run).encode(),
+        "junit.xml": junit(run),
+        "summary.md": job_summary(run),
+    }
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        finalize=_shown,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["thousands"] = "{:,}".format
+    environment.globals |= {"wording": wording, "drawing": drawing, "heat_map": heat_map, "matrix": matrix}
+    environment.globals |= {"alignments": alignment.alignments, "case_lines": case_lines, "as_it_failed": _as_it_failed}
+    environment.globals |= {"STATUSES": STATUSES, "TRAITS": TRAITS, "DTYPES": DTYPES, "OPS": OPS}
+    environment.globals |= {"one_line": one_line, "plural": plural, "version": version("nnconform")}
+    return environment.get_template("report.html.jinja")
+
+
+def _shown(value: object) -> object:
+    """Escaping leaves control characters and lone surrogates as they are. What a macro gives is already done."""
+    return printable(value) if type(value) is str else value
+
+
+def _as_it_failed(finding: Finding) -> Graph:
+    """Sizes may change from one run to the next."""
+    graph = finding.case.graph
+    return with_true_shapes(graph, finding.case.runs[finding.evidence.run]) if graph.dynamic else graph
