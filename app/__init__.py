@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from nnconform.generators.strategies import invalid_cases, valid_cases
     from nnconform.graph.casefile import format_case, load_case
     from nnconform.graph.errors import InputError
+    from nnconform.graph.formats.onnx.writer import to_onnx
     from nnconform.graph.model import Case
-    from nnconform.graph.onnx_form import to_onnx
 
 __all__ = ["Case", "InputError", "format_case", "invalid_cases", "load_case", "to_onnx", "valid_cases"]
 
@@ -22,7 +22,7 @@ _HOMES = {
     "format_case": "graph.casefile",
     "invalid_cases": "generators.strategies",
     "load_case": "graph.casefile",
-    "to_onnx": "graph.onnx_form",
+    "to_onnx": "graph.formats.onnx.writer",
     "valid_cases": "generators.strategies",
 }
 

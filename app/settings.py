@@ -10,8 +10,8 @@ import click
 from nnconform.backends.registry import target_name
 from nnconform.graph.documents import check_format, entries, located, number, parse_toml, read_text, typed
 from nnconform.graph.errors import InputError, choose_name
-from nnconform.graph.ops import OPS
-from nnconform.graph.slack import Slack
+from nnconform.graph.ops.slack import Slack
+from nnconform.graph.ops.table import OPS
 
 FORMAT = 1
 _ONLY_FLAGS = ("resume", "prune", "setup", "inputs", "dim", "reason", "link")

@@ -11,7 +11,7 @@ from nnconform.backends.builtin import targets as builtin
 from nnconform.backends.target import WORKERS, Kind, Launch, Options, Say, python_worker
 from nnconform.backends.workers.ort_adapter import LEVELS
 from nnconform.graph.errors import InputError, choose_name
-from nnconform.graph.onnx_form import to_onnx
+from nnconform.graph.formats.onnx.writer import to_onnx
 
 
 @dataclass(frozen=True)

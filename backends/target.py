@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from nnconform.graph.model import Array, Case, Graph
-from nnconform.graph.slack import Slack
+from nnconform.graph.ops.slack import Slack
 
 Options = Mapping[str, str]
 Say = Callable[[str], None]

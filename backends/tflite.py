@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from nnconform.backends import op_support
 from nnconform.backends.target import WORKERS, Kind, Launch, Options, Say, Unavailable, Unsupported, python_worker
 from nnconform.backends.workers.litert_adapter import uses_xnnpack
+from nnconform.graph.formats.tensorflow.writer import check_traceable
+from nnconform.graph.formats.tflite.writer import Inexpressible, to_tflite
 from nnconform.graph.model import Graph
-from nnconform.graph.slack import Slack
-from nnconform.graph.tensorflow_form import check_traceable
-from nnconform.graph.tflite_form import Inexpressible, to_tflite
+from nnconform.graph.ops.slack import Slack
 
 _XNNPACK_SLACK = (Slack("Log", "XNNPACK's own tests allow it (test/unary-ops.h)", absolute=2 * 2.0**-23),)
 

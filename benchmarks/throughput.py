@@ -21,9 +21,9 @@ from nnconform.conformance.campaign.plan import BATCH_SIZE
 from nnconform.conformance.findings.traits import TRAITS, traits_of
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
+from nnconform.graph.formats.onnx.writer import to_onnx
 from nnconform.graph.model import Case
-from nnconform.graph.onnx_form import to_onnx
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import defects, working_dtype
 from nnconform.oracles.elementwise import Undefined
 from nnconform.oracles.expectation import bounds_of

@@ -16,7 +16,7 @@ from nnconform.conformance.results.tally import Tally
 from nnconform.conformance.runner import Target
 from nnconform.generators.suite.pairwise import pairwise
 from nnconform.graph.model import Case
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 
 TIMEOUT_SECONDS = 10
 SLOW_TIMEOUT_SECONDS = 120

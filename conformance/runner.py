@@ -10,7 +10,7 @@ from nnconform.backends.worker import Worker
 from nnconform.conformance.findings.finding import Entry
 from nnconform.conformance.judge import Verdict, judge
 from nnconform.graph.model import Case
-from nnconform.graph.slack import Slack
+from nnconform.graph.ops.slack import Slack
 from nnconform.oracles.expectation import Expectation, expect
 from nnconform.oracles.panel import identical, unanimous
 

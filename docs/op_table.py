@@ -1,7 +1,7 @@
 """Prints docs/ops.md from the op table and from what each target declares. It sets up every target."""
 
 from nnconform.backends.registry import TARGETS
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 
 SHORT = {
     "float32": "f32", "float16": "f16", "float64": "f64", "int32": "i32", "int64": "i64",
@@ -11,7 +11,7 @@ SHORT = {
 INTRODUCTION = f"""# Ops, types and targets
 
 `python docs/op_table.py > docs/ops.md` writes this page. The {len(OPS)} ops have ONNX's names where ONNX has them.
-`graph/shapes.py` and `graph/images.py` say how operands and attributes are laid out.
+`graph/ops/shapes.py` and `graph/ops/images.py` say how operands and attributes are laid out.
 
 The types are {", ".join(f"{short} ({dtype})" for dtype, short in SHORT.items())}.
 A target's column lists those that are generated for it, and *all* means all of the op's. Plug-ins for ONNX get all, and

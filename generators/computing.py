@@ -6,8 +6,8 @@ from collections.abc import Container
 from nnconform.generators.draft import Draft, extent
 from nnconform.generators.values import Domain
 from nnconform.graph.model import FLOATS, INTEGERS, Shape
-from nnconform.graph.ops import OPS
-from nnconform.graph.shapes import broadcast_shape
+from nnconform.graph.ops.shapes import broadcast_shape
+from nnconform.graph.ops.table import OPS
 
 EPSILONS = (2.0**-10, 2.0**-13, 2.0**-7, 2.0**-4)
 """Like every float attribute here, exact in every float type."""

@@ -13,10 +13,10 @@ from nnconform.generators.scales import likely_scale
 from nnconform.generators.space import Space
 from nnconform.generators.values import Domain, Filler
 from nnconform.graph.builder import Builder
-from nnconform.graph.images import from_nhwc
+from nnconform.graph.formats.tflite.limits import fixed_quant
 from nnconform.graph.model import QUANTIZED, Quant, Shape, TensorType
-from nnconform.graph.ops import OPS
-from nnconform.graph.tflite_limits import fixed_quant
+from nnconform.graph.ops.images import from_nhwc
+from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import infer
 
 MAX_RANK = 5

@@ -4,8 +4,8 @@ from typing import Any
 
 from nnconform.generators.computing import EPSILONS
 from nnconform.generators.draft import Draft
-from nnconform.graph.images import COORDINATES, as_nhwc, from_nhwc
 from nnconform.graph.model import Shape
+from nnconform.graph.ops.images import COORDINATES, as_nhwc, from_nhwc
 
 _MOST_WEIGHTS = 2048
 

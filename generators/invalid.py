@@ -10,10 +10,10 @@ from functools import partial
 
 from nnconform.generators.draft import Draft
 from nnconform.generators.valid import finish
-from nnconform.graph import shapes
 from nnconform.graph.errors import Defect
 from nnconform.graph.model import Case, Node, Shape, TensorType
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops import shapes
+from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import true_type
 
 Spoil = Callable[[], Node]

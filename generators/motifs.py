@@ -11,7 +11,7 @@ expression written twice is one node. The swarm's traits then bend shapes, types
     undo(a)      the inverse of the node that gave a    twin(a)     another node just like it
 """
 
-from nnconform.graph.ops import family
+from nnconform.graph.ops.table import family
 
 GROUPS = {
     "WINDOW": family("convolution") + family("pooling"),

@@ -5,7 +5,7 @@ import math
 from collections.abc import Container
 
 from nnconform.generators.draft import MAX_RANK, Draft, extent
-from nnconform.graph.shapes import broadcast_shape
+from nnconform.graph.ops.shapes import broadcast_shape
 
 
 def reshape(draft: Draft, op: str, main: str) -> str:

@@ -7,9 +7,9 @@ from functools import partial
 from nnconform.generators import computing, images, moving
 from nnconform.generators.draft import MAX_RANK, Draft, extent
 from nnconform.generators.values import Domain
-from nnconform.graph.images import as_nhwc
 from nnconform.graph.model import QUANTIZED, Shape
-from nnconform.graph.ops import OPS, family
+from nnconform.graph.ops.images import as_nhwc
+from nnconform.graph.ops.table import OPS, family
 
 
 @dataclass(frozen=True)

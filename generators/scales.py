@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from nnconform.graph.model import TensorType
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 
 _TYPICAL_STEPS = 80
 """How far an operand usually is from its zero point. One that was computed bunches at about half that."""

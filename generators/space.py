@@ -7,7 +7,7 @@ from functools import cached_property
 from nnconform.generators.choices import Choices
 from nnconform.graph.errors import InputError, choose_name
 from nnconform.graph.model import DTYPES
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 
 MAX_NODES = 64
 DEFAULT_NODES = (1, 6)

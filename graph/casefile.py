@@ -23,7 +23,7 @@ from nnconform.graph.documents import (
 )
 from nnconform.graph.errors import Defect, InputError, choose_name
 from nnconform.graph.model import DTYPES, QUANTIZED, STORAGE, Array, Case, Graph, Node, Quant, TensorType
-from nnconform.graph.ops import FLOAT32_ATTRS, OPS
+from nnconform.graph.ops.table import FLOAT32_ATTRS, OPS
 from nnconform.graph.text import shown_attrs
 from nnconform.graph.validity import defect_name, defects, infer_or_guess, resizing_fault
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 
 from nnconform.graph.errors import InputError
-from nnconform.graph.images import as_nhwc
 from nnconform.graph.model import STORAGE, Graph, Node, TensorType
+from nnconform.graph.ops.images import as_nhwc
 
 MAX_FILE_BYTES = 32 << 20
 MAX_NODES = 256

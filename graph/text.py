@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nnconform.graph.model import Array, Case, Node, Quant, TensorType
-from nnconform.graph.ops import FLOAT32_ATTRS
+from nnconform.graph.ops.table import FLOAT32_ATTRS
 from nnconform.graph.validity import defects
 
 SHOWN_ELEMENTS = 24

@@ -6,8 +6,8 @@ from dataclasses import replace
 from nnconform.graph.errors import Defect
 from nnconform.graph.memo import while_it_lives
 from nnconform.graph.model import QUANTIZED, Attrs, Case, Graph, Node, Quant, Shape, Tensors, TensorType
-from nnconform.graph.ops import OPS, Op
-from nnconform.graph.shapes import require
+from nnconform.graph.ops.shapes import require
+from nnconform.graph.ops.table import OPS, Op
 
 
 def working_dtypes(op: str, operands: Sequence[TensorType]) -> list[str]:

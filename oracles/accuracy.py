@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from nnconform.graph.model import INTEGERS, Array, Graph, Node, Shape, Tensors, TensorType
-from nnconform.graph.quantized import in_floats
-from nnconform.graph.slack import Slack
+from nnconform.graph.ops.quantized import in_floats
+from nnconform.graph.ops.slack import Slack
 from nnconform.oracles import bound, elementwise, images, reducing
 from nnconform.oracles.bound import FORMATS, Bound, closed, literal, opened, picked, positions, rearranged
 from nnconform.oracles.elementwise import Rule, Undefined, comparison, extreme, finite_only, logical, monotone

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nnconform.graph.model import Array, Quant
-from nnconform.graph.quantized import scales_for
+from nnconform.graph.ops.quantized import scales_for
 from nnconform.oracles import bound
 from nnconform.oracles.bound import FORMATS, Bound, add, between, closed, exactly, literal, multiply, opened
 

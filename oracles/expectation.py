@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from nnconform.graph.model import STORAGE, Array, Case, TensorType
-from nnconform.graph.slack import Slack
+from nnconform.graph.ops.slack import Slack
 from nnconform.graph.validity import defect_name, defects, with_true_shapes
 from nnconform.oracles.accuracy import carry_bounds, may_be_undefined
 from nnconform.oracles.bound import Bound

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from nnconform.graph.images import TO_NCHW, TO_NHWC
 from nnconform.graph.model import Array, Shape
+from nnconform.graph.ops.images import TO_NCHW, TO_NHWC
 from nnconform.oracles import bound
 from nnconform.oracles.bound import Bound, add, closed, exactly, multiply, picked, positions, rearranged
 from nnconform.oracles.elementwise import Rule

@@ -4,8 +4,8 @@ import os
 from functools import cache
 from typing import Any
 
+from nnconform.graph.formats.onnx.writer import to_onnx
 from nnconform.graph.model import Array, Case
-from nnconform.graph.onnx_form import to_onnx
 from nnconform.oracles.refusal import Refused
 
 

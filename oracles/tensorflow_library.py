@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
+from nnconform.graph.formats.protobuf import integers, nested, texts
 from nnconform.graph.model import Array, Shape
-from nnconform.graph.protobuf import integers, nested, texts
 from nnconform.oracles.refusal import Refused
 
 _LIBRARIES = ("libtensorflow_cc.so.2", "libtensorflow_cc.2.dylib")

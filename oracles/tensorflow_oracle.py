@@ -1,7 +1,7 @@
 """TensorFlow as an oracle: eager, one op at a time, on one CPU thread."""
 
+from nnconform.graph.formats.tensorflow.writer import evaluate
 from nnconform.graph.model import Array, Case, Tensors
-from nnconform.graph.tensorflow_form import evaluate
 from nnconform.oracles.tensorflow_library import Tensor, load
 
 

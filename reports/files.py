@@ -15,9 +15,9 @@ from nnconform.conformance.results.run import Reported, Run
 from nnconform.conformance.results.state import STATE, format_state
 from nnconform.graph.casefile import format_case
 from nnconform.graph.documents import format_json
+from nnconform.graph.formats.onnx.writer import to_onnx
+from nnconform.graph.formats.tflite.writer import Inexpressible, to_tflite
 from nnconform.graph.model import Tensors
-from nnconform.graph.onnx_form import to_onnx
-from nnconform.graph.tflite_form import Inexpressible, to_tflite
 from nnconform.reports.filing import filing_files
 from nnconform.reports.html.page import page_files
 

@@ -17,11 +17,11 @@ from nnconform.conformance.findings.finding import Finding
 from nnconform.conformance.results.run import Reported, Run
 from nnconform.conformance.runner import FLAKY_ATTEMPTS
 from nnconform.graph.casefile import format_case
+from nnconform.graph.formats.onnx.writer import to_onnx
+from nnconform.graph.formats.tflite.writer import to_tflite
 from nnconform.graph.model import Graph
-from nnconform.graph.onnx_form import to_onnx
 from nnconform.graph.prose import one_line, printable
 from nnconform.graph.text import case_lines
-from nnconform.graph.tflite_form import to_tflite
 from nnconform.graph.validity import defects
 from nnconform.reports import wording
 from nnconform.reports.public import ELIDED, path_shortener, public

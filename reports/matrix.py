@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from nnconform.conformance.findings.finding import Finding
 from nnconform.conformance.results.run import Reported, Run
 from nnconform.graph.model import DTYPES
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import working_dtype
 
 STATES = {"pass": "✓", "fail": "✕", "known": "!", "unsupported": "∅", "untested": "·"}

@@ -16,7 +16,7 @@ from nnconform.conformance.baseline.standing import Baseline
 from nnconform.conformance.readiness import enlist
 from nnconform.conformance.results.run import Remark, Run
 from nnconform.conformance.runner import Target
-from nnconform.graph.slack import Slack
+from nnconform.graph.ops.slack import Slack
 from nnconform.reports.directory import PAGES, RunDirectory
 from nnconform.reports.files import run_files
 from nnconform.reports.progress import Progress

@@ -16,8 +16,8 @@ from typing import Any
 from nnconform.backends.armnn.rows import ROWS, at_least_rank_1
 from nnconform.backends.target import Unsupported
 from nnconform.graph.model import STORAGE, Array, Attrs, Graph, Quant
-from nnconform.graph.ops import family
-from nnconform.graph.quantized import operand_quants
+from nnconform.graph.ops.quantized import operand_quants
+from nnconform.graph.ops.table import family
 from nnconform.graph.validity import defects, true_type
 
 MAX_RANK = 5

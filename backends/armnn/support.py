@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from nnconform.backends.armnn.rows import ROWS
 from nnconform.backends.op_support import Support
 from nnconform.graph.model import DTYPES
-from nnconform.graph.slack import Slack
+from nnconform.graph.ops.slack import Slack
 
 _EVERY_OP = " ".join(ROWS)
 _EVERYWHERE = {

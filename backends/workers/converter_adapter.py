@@ -13,9 +13,9 @@ from typing import Any, Callable
 from ai_edge_litert import schema_py_generated as schema
 
 from nnconform.backends.workers import litert_adapter as litert
+from nnconform.graph.formats.tensorflow.writer import apply
+from nnconform.graph.formats.tflite.writer import to_tflite
 from nnconform.graph.model import STORAGE, Graph
-from nnconform.graph.tensorflow_form import apply
-from nnconform.graph.tflite_form import to_tflite
 from nnconform.graph.validity import defects
 
 _NEEDS_TENSORFLOW = re.compile(r"(?:TF Select|Custom) ops: (.*)")

@@ -25,7 +25,7 @@ from nnconform.graph.documents import (
 )
 from nnconform.graph.errors import InputError, choose_name
 from nnconform.graph.model import DTYPES
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 
 FORMAT = 1
 _ID = re.compile(r"[a-z0-9][a-z0-9_.-]{0,99}")

@@ -4,7 +4,7 @@ import re
 from difflib import SequenceMatcher
 from functools import lru_cache
 
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 
 _VARYING = re.compile(
     "|".join(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nnconform.conformance.findings.traits import TRAITS, Part
 from nnconform.graph.model import FLOATS, INTEGERS, QUANTIZED, Graph, Node
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import working_dtype
 
 _GROUPS = {"floats": FLOATS, "integers": INTEGERS, "quantized types": QUANTIZED}

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nnconform.graph import shapes
 from nnconform.graph.model import Array, Case, Graph, Node, Quant, Shape
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops import shapes
+from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import defects
 from nnconform.oracles.expectation import model_values
 

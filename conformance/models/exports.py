@@ -7,10 +7,10 @@ from pathlib import Path
 from nnconform.conformance.models.inputs import read_inputs
 from nnconform.graph.casefile import load_case
 from nnconform.graph.errors import InputError
-from nnconform.graph.importing.source import Slot, read_bytes
+from nnconform.graph.formats.onnx.writer import to_onnx
+from nnconform.graph.formats.source import Slot, read_bytes
+from nnconform.graph.formats.tflite.writer import Inexpressible, to_tflite
 from nnconform.graph.model import STORAGE, Case
-from nnconform.graph.onnx_form import to_onnx
-from nnconform.graph.tflite_form import Inexpressible, to_tflite
 from nnconform.graph.validity import resizing_fault
 
 

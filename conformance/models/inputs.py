@@ -9,7 +9,7 @@ import numpy as np
 
 from nnconform.graph.documents import located
 from nnconform.graph.errors import InputError
-from nnconform.graph.importing.source import Slot, Source
+from nnconform.graph.formats.source import Slot, Source
 from nnconform.graph.limits import MAX_INPUT_ELEMENTS
 from nnconform.graph.model import Array, Shape, Tensors
 

@@ -11,7 +11,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from nnconform.graph.importing import onnx_reader, onnx_rows
+from nnconform.graph.formats.onnx import reader as onnx_reader
+from nnconform.graph.formats.onnx import reader_rows as onnx_rows
 from nnconform.graph.model import Array, Case, Tensors
 from nnconform.oracles import ort_oracle
 

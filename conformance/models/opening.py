@@ -23,9 +23,9 @@ from nnconform.conformance.models.original import Original, Output
 from nnconform.conformance.models.tflite_reference import TfliteReference
 from nnconform.graph.documents import located
 from nnconform.graph.errors import InputError
-from nnconform.graph.importing.imported import Imported
-from nnconform.graph.importing.source import read_bytes
-from nnconform.graph.importing.translation import translate
+from nnconform.graph.formats.imported import Imported
+from nnconform.graph.formats.source import read_bytes
+from nnconform.graph.formats.translation import translate
 from nnconform.graph.limits import MAX_MODEL_MEMORY
 from nnconform.graph.model import Array, Tensors
 

@@ -11,8 +11,8 @@ from nnconform.backends.target import Reply
 from nnconform.backends.worker import Worker
 from nnconform.backends.workers.serve import MAX_REPLY_BYTES
 from nnconform.conformance.runner import Target
+from nnconform.graph.formats.onnx.writer import to_onnx
 from nnconform.graph.model import Array, Case, Graph, Tensors
-from nnconform.graph.onnx_form import to_onnx
 
 GROSS, GROSS_IF_COARSE = 0.02, 0.1
 """The share of an output's size from which a difference is gross."""

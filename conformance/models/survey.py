@@ -15,7 +15,7 @@ from nnconform.conformance.models.original import kinds_behind, reads, run_as_it
 from nnconform.conformance.models.windows import Window, multiplications, stages
 from nnconform.conformance.results.run import Remark, Run
 from nnconform.conformance.runner import Target
-from nnconform.graph.importing.imported import Origin
+from nnconform.graph.formats.imported import Origin
 from nnconform.graph.model import Case
 
 _NAMED = 4

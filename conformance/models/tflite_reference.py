@@ -9,10 +9,11 @@ import numpy as np
 
 from nnconform.backends.workers.litert_adapter import invoke
 from nnconform.conformance.models.onnx_reference import OnnxReference
-from nnconform.graph.importing import tflite_reader, tflite_rows
+from nnconform.graph.formats.tflite import reader as tflite_reader
+from nnconform.graph.formats.tflite import reader_rows as tflite_rows
+from nnconform.graph.formats.tflite.encoding import schema
+from nnconform.graph.formats.tflite.writer import Inexpressible, to_tflite
 from nnconform.graph.model import Array, Case, Tensors
-from nnconform.graph.tflite_file import schema
-from nnconform.graph.tflite_form import Inexpressible, to_tflite
 
 _SHIPPED_CUSTOM_OPS = ("CUSTOM TFLite_Detection_PostProcess", "CUSTOM Mfcc", "CUSTOM AudioSpectrogram")
 

@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nnconform.graph import limits
-from nnconform.graph.importing.imported import Imported
+from nnconform.graph.formats.imported import Imported
 from nnconform.graph.model import Array, Case, Node
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 
 MOST_NODES = 24
 DEPTHS = (5, 9)

@@ -10,7 +10,7 @@ from nnconform.conformance.triage.edits.types import recast
 from nnconform.conformance.triage.reducer import complexity
 from nnconform.graph.editing import Sketch
 from nnconform.graph.model import DTYPES, Case, Node, TensorType
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 from nnconform.graph.prose import listed
 from nnconform.graph.validity import defect_name, working_dtype
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from nnconform.generators.suite.data import filled
 from nnconform.graph.builder import Builder
 from nnconform.graph.model import QUANTIZED, Attrs, Case, Quant, Shape, TensorType
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 
 Held = Literal["inputs", "constant-rest", "constant-first"]
 HOLDINGS: tuple[Held, ...] = ("inputs", "constant-rest", "constant-first")

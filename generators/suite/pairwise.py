@@ -8,7 +8,7 @@ from typing import Any
 
 from nnconform.generators.suite.covering import all_pairs
 from nnconform.generators.suite.outline import HOLDINGS, Outline, Step, step
-from nnconform.graph.images import from_nhwc
+from nnconform.graph.ops.images import from_nhwc
 
 _form = partial(step, "")
 _SETTINGS = {field.name for field in fields(Outline)}

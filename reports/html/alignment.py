@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from nnconform.graph import shapes
 from nnconform.graph.model import Graph, Node, Shape
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops import shapes
+from nnconform.graph.ops.table import OPS
 
 MOST_ALIGNMENTS = 4
 

@@ -10,7 +10,7 @@ from nnconform.conformance.findings.finding import Finding
 from nnconform.conformance.findings.traits import TRAITS
 from nnconform.conformance.results.run import STATUSES, Run
 from nnconform.graph.model import DTYPES, Graph
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 from nnconform.graph.prose import one_line, plural, printable
 from nnconform.graph.text import case_lines
 from nnconform.graph.validity import with_true_shapes

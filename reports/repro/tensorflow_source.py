@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from nnconform.graph.formats.tensorflow.writer import apply
 from nnconform.graph.model import STORAGE, Graph
-from nnconform.graph.tensorflow_form import apply
 from nnconform.reports.repro import literals
 
 

@@ -12,7 +12,7 @@ from nnconform import load_case
 from nnconform.backends import registry
 from nnconform.cli import cli
 from nnconform.conformance.baseline.file import parse_baseline
-from nnconform.graph.tflite_form import to_tflite
+from nnconform.graph.formats.tflite.writer import to_tflite
 from nnconform.settings import load_settings
 
 SHORTER = {

@@ -5,7 +5,7 @@ from cases import ROOT
 
 from nnconform import InputError
 from nnconform.cli import cli
-from nnconform.graph.slack import Slack
+from nnconform.graph.ops.slack import Slack
 from nnconform.settings import load_settings, overlay
 
 SAMPLE = (ROOT / "tests/samples/settings-format-1.toml").read_text()

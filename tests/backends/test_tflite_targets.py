@@ -12,9 +12,9 @@ from nnconform.backends.target import Unavailable
 from nnconform.conformance.readiness import prepare
 from nnconform.generators.suite.groups import regression_path
 from nnconform.graph.builder import Builder
+from nnconform.graph.formats.tflite.limits import fixed_quant
 from nnconform.graph.model import QUANTIZED, STORAGE, Quant
-from nnconform.graph.ops import OPS
-from nnconform.graph.tflite_limits import fixed_quant
+from nnconform.graph.ops.table import OPS
 
 IMAGE = (2, 4, 6, 4)
 WINDOW = {"strides": (2, 1), "pads": (1, 0, 0, 1), "layout": "NHWC"}

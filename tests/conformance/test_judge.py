@@ -12,7 +12,7 @@ from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.builder import Builder
 from nnconform.graph.model import TensorType
-from nnconform.graph.slack import Slack
+from nnconform.graph.ops.slack import Slack
 from nnconform.oracles import expectation, panel
 from nnconform.oracles.expectation import expect
 from nnconform.oracles.panel import consult_ahead, identical, unanimous

@@ -9,7 +9,7 @@ from nnconform.conformance.models.windows import stages
 from nnconform.conformance.triage.reducer import reductions
 from nnconform.graph.builder import Builder
 from nnconform.graph.casefile import format_case, load_case
-from nnconform.graph.tflite_form import to_tflite
+from nnconform.graph.formats.tflite.writer import to_tflite
 
 SCALARS = {
     "constant": lambda builder: builder.constant(f32(0.5)),

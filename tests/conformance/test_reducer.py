@@ -11,7 +11,7 @@ from nnconform.conformance.triage.explainer import explain, unexplained
 from nnconform.conformance.triage.reducer import complexity, reductions
 from nnconform.graph.builder import Builder
 from nnconform.graph.model import Quant
-from nnconform.graph.ops import OPS, family
+from nnconform.graph.ops.table import OPS, family
 from nnconform.graph.text import case_lines
 from nnconform.graph.validity import defect_name, working_dtype
 from nnconform.oracles.expectation import expect

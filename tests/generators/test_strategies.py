@@ -16,7 +16,7 @@ from nnconform.generators.strategies import draw_batch
 from nnconform.generators.valid import finish
 from nnconform.generators.weaving import Weaver
 from nnconform.graph.model import DTYPES
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import defect_name, defects, working_dtype
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from nnconform.generators.suite.covering import all_pairs
 from nnconform.generators.suite.groups import fixed_cases
-from nnconform.graph.ops import OPS, family
+from nnconform.graph.ops.table import OPS, family
 from nnconform.graph.validity import defect_name, working_dtype
 
 # Users' baselines name these cases by number. Never change a line: when a group grows, add one for its new length.

@@ -12,8 +12,8 @@ from nnconform.conformance.models.opening import open_here
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.errors import InputError
-from nnconform.graph.importing import onnx_reader
-from nnconform.graph.onnx_form import to_onnx
+from nnconform.graph.formats.onnx import reader as onnx_reader
+from nnconform.graph.formats.onnx.writer import to_onnx
 from nnconform.oracles import ort_oracle
 from nnconform.oracles.expectation import bounds_of, expect
 

@@ -9,10 +9,10 @@ from nnconform.conformance.models.opening import open_here
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.errors import InputError
-from nnconform.graph.importing import tflite_reader
+from nnconform.graph.formats.tflite import reader as tflite_reader
+from nnconform.graph.formats.tflite.encoding import Operator, Tensor, serialize
+from nnconform.graph.formats.tflite.writer import Inexpressible, to_tflite
 from nnconform.graph.model import Quant, TensorType
-from nnconform.graph.tflite_file import Operator, Tensor, serialize
-from nnconform.graph.tflite_form import Inexpressible, to_tflite
 from nnconform.graph.validity import defect_name
 from nnconform.oracles.expectation import expect
 

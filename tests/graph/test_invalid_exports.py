@@ -10,12 +10,12 @@ from cases import counting, f32, lone
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.generators.suite.groups import fixed_cases
-from nnconform.graph import tensorflow_form
 from nnconform.graph.builder import Builder
 from nnconform.graph.errors import Defect
+from nnconform.graph.formats.onnx.writer import to_onnx
+from nnconform.graph.formats.tensorflow import writer as tensorflow_form
+from nnconform.graph.formats.tflite.writer import Inexpressible
 from nnconform.graph.model import TensorType
-from nnconform.graph.onnx_form import to_onnx
-from nnconform.graph.tflite_form import Inexpressible
 from nnconform.graph.validity import defect_name, defects
 from nnconform.oracles import ort_oracle, tensorflow_oracle
 

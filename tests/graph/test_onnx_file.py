@@ -3,7 +3,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from nnconform.graph import onnx_file
+from nnconform.graph.formats.onnx import encoding as onnx_file
 from nnconform.graph.model import STORAGE, TensorType
 
 

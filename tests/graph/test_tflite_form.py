@@ -6,9 +6,9 @@ from ai_edge_litert import schema_py_generated as schema
 from cases import counting, f32, i32, lone
 
 from nnconform.graph.builder import Builder
+from nnconform.graph.formats.tflite.writer import INVALID, ROWS, Inexpressible, to_tflite
 from nnconform.graph.model import Quant, TensorType
-from nnconform.graph.ops import OPS
-from nnconform.graph.tflite_form import INVALID, ROWS, Inexpressible, to_tflite
+from nnconform.graph.ops.table import OPS
 
 CODES = {number: name for name, number in vars(schema.BuiltinOperator).items() if name.isupper()}
 

@@ -15,7 +15,7 @@ from nnconform.backends.workers.litert_adapter import load
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.generators.suite.groups import fixed_cases
-from nnconform.graph.tflite_form import Inexpressible, to_tflite
+from nnconform.graph.formats.tflite.writer import Inexpressible, to_tflite
 
 CODES = {number: name for name, number in vars(schema.BuiltinOperator).items() if name.isupper()}
 WINDOW = {"strides": (1, 1), "pads": (0, 0, 0, 0), "layout": "NHWC"}

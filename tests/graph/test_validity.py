@@ -6,11 +6,12 @@ from hypothesis import strategies as st
 
 from nnconform import to_onnx, valid_cases
 from nnconform.generators.recipes import RECIPES
-from nnconform.graph import onnx_form, tensorflow_form
 from nnconform.graph.errors import Defect
+from nnconform.graph.formats.onnx import writer as onnx_form
+from nnconform.graph.formats.tensorflow import writer as tensorflow_form
 from nnconform.graph.model import TensorType
-from nnconform.graph.ops import OPS
-from nnconform.graph.shapes import broadcast_shape
+from nnconform.graph.ops.shapes import broadcast_shape
+from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import infer
 from nnconform.oracles import accuracy
 

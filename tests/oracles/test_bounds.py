@@ -10,7 +10,7 @@ from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.builder import Builder
 from nnconform.graph.model import Quant
-from nnconform.graph.slack import Slack
+from nnconform.graph.ops.slack import Slack
 from nnconform.oracles.accuracy import carry_bounds
 from nnconform.oracles.elementwise import Undefined
 from nnconform.oracles.expectation import expect

@@ -19,7 +19,7 @@ if any(word.startswith("nnconform.") for word in sys.orig_argv):
     real = onnxruntime.InferenceSession
     onnxruntime.InferenceSession = lambda model, *more, **keys: {} if b"Tanh" in model else real(model, *more, **keys)
 """
-BROKEN_ROW = "from nnconform.graph.{} import ROWS\nROWS['Tanh'] = lambda *_: [][0]\n"
+BROKEN_ROW = "from nnconform.graph.formats.{}.writer import ROWS\nROWS['Tanh'] = lambda *_: [][0]\n"
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def test_a_case_that_hangs_an_oracle_is_undecided_and_the_run_goes_on(start_up_c
     assert (run.counts(TARGET)["passed"], len(run.oracle_failures)) == (1, 1)
 
 
-@pytest.mark.parametrize("exporter", ["onnx_form", "tensorflow_form"])
+@pytest.mark.parametrize("exporter", ["onnx", "tensorflow"])
 def test_an_error_in_an_exporter_is_our_own(start_up_code, tmp_path, exporter):
     start_up_code(BROKEN_ROW.format(exporter))
     status, summary = fuzz(tmp_path)

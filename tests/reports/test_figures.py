@@ -12,7 +12,7 @@ from nnconform.conformance.readiness import enlist
 from nnconform.conformance.results.run import Run
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
-from nnconform.graph.slack import Slack
+from nnconform.graph.ops.slack import Slack
 from nnconform.reports.html.alignment import alignments
 from nnconform.reports.html.drawing import draw
 from nnconform.reports.html.heat_map import MOST_COLUMNS, MOST_ROWS, heat_map

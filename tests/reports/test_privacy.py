@@ -29,7 +29,7 @@ from nnconform.conformance.triage.investigation import as_it_stands
 from nnconform.conformance.triage.reducer import reductions
 from nnconform.graph.builder import Builder
 from nnconform.graph.casefile import format_case
-from nnconform.graph.importing.imported import Imported
+from nnconform.graph.formats.imported import Imported
 from nnconform.graph.model import Quant
 from nnconform.reports.files import run_files
 from nnconform.reports.html.page import page_files

@@ -16,7 +16,7 @@ from nnconform.conformance.results.run import Remark, Run
 from nnconform.conformance.runner import Runner
 from nnconform.conformance.triage.investigation import as_it_stands
 from nnconform.graph.builder import Builder
-from nnconform.graph.slack import Slack
+from nnconform.graph.ops.slack import Slack
 
 TARGET = in_numpy("max_loses_nan")
 HOSTILE = (

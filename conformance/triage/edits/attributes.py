@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
-from nnconform.graph.images import as_nhwc
 from nnconform.graph.model import Attrs, Node, Shape, TensorType
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.images import as_nhwc
+from nnconform.graph.ops.table import OPS
 
 _ONE_PER_AXIS = ("starts", "ends", "steps", "repeats", "before", "after")
 

@@ -9,8 +9,8 @@ import numpy as np
 from nnconform.conformance.triage.edits.attributes import without_axis
 from nnconform.conformance.triage.edits.values import ramp
 from nnconform.graph.editing import Sketch
-from nnconform.graph.images import TO_NHWC
 from nnconform.graph.model import Array, Case, Shape, TensorType
+from nnconform.graph.ops.images import TO_NHWC
 
 _LARGE = 1 << 15
 """More elements than the operands of a generated case have."""

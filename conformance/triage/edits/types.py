@@ -8,7 +8,7 @@ import numpy as np
 
 from nnconform.graph.editing import Sketch
 from nnconform.graph.model import DTYPES, QUANTIZED, STORAGE, Array, Case, Quant, TensorType
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 
 _SHIFT = {"quint8": 128, "qint8": -128}
 """What keeps the real values the same, on the way from one quantized type to the other."""

@@ -7,7 +7,7 @@ from nnconform.conformance.triage.edits.shapes import resampled
 from nnconform.conformance.triage.edits.values import ramp
 from nnconform.graph.editing import Sketch
 from nnconform.graph.model import Case, Node
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 from nnconform.oracles.expectation import model_values
 
 

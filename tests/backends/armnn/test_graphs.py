@@ -9,7 +9,7 @@ from nnconform.backends.armnn.model_text import decode, encode
 from nnconform.backends.worker import Worker
 from nnconform.graph.builder import Builder
 from nnconform.graph.model import TensorType
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 
 on_cpus = pytest.mark.parametrize("target", ["armnn-ref", "armnn-neon"])
 both_ways = pytest.mark.parametrize("declares", [True, False], ids=["declared", "inferred"])

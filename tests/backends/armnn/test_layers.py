@@ -10,9 +10,9 @@ from nnconform.backends.worker import Worker
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.builder import Builder
+from nnconform.graph.formats.onnx.writer import to_onnx
 from nnconform.graph.model import Quant, TensorType
-from nnconform.graph.onnx_form import to_onnx
-from nnconform.graph.ops import OPS, family
+from nnconform.graph.ops.table import OPS, family
 
 
 def values(*shape, dtype="float32"):

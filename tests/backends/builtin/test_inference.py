@@ -2,7 +2,7 @@ import pytest
 
 from nnconform.backends.builtin.inference import RULES
 from nnconform.backends.builtin.launches import PLANS
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 
 WINDOW = {"strides": (1, 1), "dilations": (1, 1), "pads": (0, 0, 0, 0), "groups": 1, "layout": "NHWC"}
 UNEVEN = {"strides": (2, 1), "dilations": (1, 2), "pads": (1, 0, 0, 2), "groups": 2, "layout": "NCHW"}

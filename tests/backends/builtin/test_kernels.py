@@ -8,7 +8,7 @@ import pytest
 
 from nnconform.backends.builtin.support import has
 from nnconform.graph.builder import Builder
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 
 EPS = np.finfo(np.float32).eps
 TINY = np.finfo(np.float32).tiny

@@ -19,7 +19,7 @@ from nnconform.backends.target import Unavailable
 from nnconform.backends.worker import Worker
 from nnconform.graph.builder import Builder
 from nnconform.graph.model import DTYPES, TensorType
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 
 
 def ones(*shape, dtype="float32"):
@@ -172,4 +172,4 @@ def test_imports_stay_light_and_independent(module):
     script = f"import sys, nnconform.backends.builtin.{module}; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert not loaded & {"unicorn", "pyopencl", "onnx", "tensorflow", "hypothesis", "nnconform.oracles"}
-    assert not loaded & {"nnconform.graph.ops", "nnconform.graph.shapes", "nnconform.graph.validity"}
+    assert not loaded & {"nnconform.graph.ops.table", "nnconform.graph.ops.shapes", "nnconform.graph.validity"}

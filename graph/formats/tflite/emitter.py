@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from nnconform.graph.formats.tflite.encoding import Operator, Tensor
+from nnconform.graph.formats.tflite.limits import Inexpressible, cannot_broadcast, check_rank
 from nnconform.graph.model import STORAGE, TensorType
-from nnconform.graph.shapes import broadcast_shape
-from nnconform.graph.tflite_file import Operator, Tensor
-from nnconform.graph.tflite_limits import Inexpressible, cannot_broadcast, check_rank
+from nnconform.graph.ops.shapes import broadcast_shape
 
 
 class Writer:

@@ -9,7 +9,7 @@ import onnx.inliner
 from onnx import helper
 
 from nnconform.graph.errors import InputError
-from nnconform.graph.importing.source import Slot, Source, Step
+from nnconform.graph.formats.source import Slot, Source, Step
 from nnconform.graph.limits import MAX_MODEL_BYTES
 
 OLDEST_OPSET = 7

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from nnconform.graph.formats.tflite.encoding import Tensor
 from nnconform.graph.model import Graph, Node, Quant
-from nnconform.graph.ops import OPS
-from nnconform.graph.tflite_file import Tensor
+from nnconform.graph.ops.table import OPS
 
 
 class Inexpressible(Exception):

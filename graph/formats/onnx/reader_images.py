@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from nnconform.graph.images import COORDINATES
-from nnconform.graph.importing.spelling import Lacking, Row, Spelling, ignoring, need, reach_of, same_pads
+from nnconform.graph.formats.onnx.writer import NEAREST_MODES
+from nnconform.graph.formats.spelling import Lacking, Row, Spelling, ignoring, need, reach_of, same_pads
 from nnconform.graph.model import Shape
-from nnconform.graph.onnx_form import NEAREST_MODES
+from nnconform.graph.ops.images import COORDINATES
 
 _HALF = Fraction(1, 2)
 _POSITIONS: Mapping[str, Callable[[int, int, int], Fraction]] = {

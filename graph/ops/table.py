@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from nnconform.graph import images, shapes
 from nnconform.graph.model import BOOLS, DTYPES, FLOATS, INTEGERS, NUMBERS, QUANTIZED, Attrs, Shape
+from nnconform.graph.ops import images, shapes
 
 ShapeRule = Callable[[Sequence[Shape], Attrs], Shape]
 AttrKinds = Mapping[str, type | tuple[str, ...]]

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from nnconform.graph.importing import onnx_images, onnx_quantized, spelling
-from nnconform.graph.importing.spelling import Row, Spelling, as_op, chained, ignoring, need
-from nnconform.graph.importing.translation import Dialect
+from nnconform.graph.formats import spelling
+from nnconform.graph.formats.onnx import reader_images as onnx_images
+from nnconform.graph.formats.onnx import reader_quantized as onnx_quantized
+from nnconform.graph.formats.spelling import Row, Spelling, as_op, chained, ignoring, need
+from nnconform.graph.formats.translation import Dialect
 from nnconform.graph.model import Shape
 
 _LARGEST_ATTRIBUTE = 9e37

@@ -7,13 +7,14 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from nnconform.graph import shapes, tflite_images
 from nnconform.graph.errors import Defect
+from nnconform.graph.formats.tflite import writer_images as tflite_images
+from nnconform.graph.formats.tflite.emitter import Row, Writer, shaped
+from nnconform.graph.formats.tflite.encoding import Operator, Tensor, serialize, type_code
+from nnconform.graph.formats.tflite.limits import Inexpressible, check_quantization
 from nnconform.graph.model import Graph, Node, Shape, TensorType
-from nnconform.graph.quantized import operand_quants
-from nnconform.graph.tflite_file import Operator, Tensor, serialize, type_code
-from nnconform.graph.tflite_limits import Inexpressible, check_quantization
-from nnconform.graph.tflite_writer import Row, Writer, shaped
+from nnconform.graph.ops import shapes
+from nnconform.graph.ops.quantized import operand_quants
 from nnconform.graph.validity import defects, infer_or_guess
 
 __all__ = ["INVALID", "PLAIN", "REDUCTIONS", "ROWS", "Inexpressible", "to_tflite"]

@@ -11,7 +11,7 @@ import numpy as np
 from nnconform.graph.model import TensorType
 
 if TYPE_CHECKING:
-    from nnconform.graph.tflite_file import Operator
+    from nnconform.graph.formats.tflite.encoding import Operator
 
 Condition = Callable[["Operator"], bool]
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nnconform.graph.formats.protobuf import integers, nested, real, texts
 from nnconform.graph.model import STORAGE, Array, Attrs, Shape, Tensors, TensorType
-from nnconform.graph.protobuf import integers, nested, real, texts
 
 _CODES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7, "bool": 9, "float16": 10, "float64": 11}
 CODES = {np.dtype(name): code for name, code in _CODES.items()}

@@ -7,9 +7,9 @@ import numpy as np
 
 from nnconform.graph import limits
 from nnconform.graph.errors import Defect
-from nnconform.graph.importing.imported import Imported, Origin
-from nnconform.graph.importing.source import Source, Step
-from nnconform.graph.importing.spelling import Lacking, Row, Spelling, need
+from nnconform.graph.formats.imported import Imported, Origin
+from nnconform.graph.formats.source import Source, Step
+from nnconform.graph.formats.spelling import Lacking, Row, Spelling, need
 from nnconform.graph.model import Array, Case, Tensors
 
 Evaluate = Callable[[Case], Iterable[Sequence[Array]]]

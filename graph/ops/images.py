@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from nnconform.graph.errors import Defect
 from nnconform.graph.model import Attrs, Shape
-from nnconform.graph.shapes import bias_add, require
+from nnconform.graph.ops.shapes import bias_add, require
 
 LAYOUTS = ("NHWC", "NCHW")
 COORDINATES = ("asymmetric", "half_pixel", "align_corners")

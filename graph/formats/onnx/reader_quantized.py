@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from nnconform.graph.importing.source import Source, Step
-from nnconform.graph.importing.spelling import Row, Spelling, need
+from nnconform.graph.formats.onnx.encoding import CODES
+from nnconform.graph.formats.source import Source, Step
+from nnconform.graph.formats.spelling import Row, Spelling, need
 from nnconform.graph.model import QUANTIZED, Array, Quant, TensorType
-from nnconform.graph.onnx_file import CODES
 
 _PAIR = ("QuantizeLinear", "DequantizeLinear")
 _USUAL_TYPES = {0, *(CODES[np.dtype(name)] for name in ("float32", "int8", "uint8"))}  # 0 leaves the type open.

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnconform.graph.memo import while_it_lives
 from nnconform.graph.model import Array, Graph, Node, Quant, TensorType
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 
 
 def operand_quants(graph: Graph, node: Node) -> list[Quant | None]:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from nnconform.graph import onnx_file
-from nnconform.graph.images import TO_NCHW, TO_NHWC, as_nhwc
+from nnconform.graph.formats.onnx import encoding as onnx_file
 from nnconform.graph.memo import while_it_lives
 from nnconform.graph.model import FLOATS, STORAGE, Graph, Node
-from nnconform.graph.quantized import in_floats
+from nnconform.graph.ops.images import TO_NCHW, TO_NHWC, as_nhwc
+from nnconform.graph.ops.quantized import in_floats
 
 IR_VERSION = 8
 OPSET = 17

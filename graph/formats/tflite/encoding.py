@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from nnconform.graph.formats.tflite.versions import version_of
 from nnconform.graph.model import STORAGE, Array, TensorType
-from nnconform.graph.tflite_versions import version_of
 
 _SCHEMA_VERSION = 3
 _SHARED_OPTIONS = {

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from nnconform.graph.importing import spelling
-from nnconform.graph.importing.spelling import Row, Spelling, as_op, chained, ignoring, need, reach_of, same_pads
-from nnconform.graph.importing.translation import Dialect
+from nnconform.graph.formats import spelling
+from nnconform.graph.formats.spelling import Row, Spelling, as_op, chained, ignoring, need, reach_of, same_pads
+from nnconform.graph.formats.tflite.writer import PLAIN, REDUCTIONS
+from nnconform.graph.formats.translation import Dialect
 from nnconform.graph.model import QUANTIZED, Shape
-from nnconform.graph.quantized import scales_for
-from nnconform.graph.tflite_form import PLAIN, REDUCTIONS
+from nnconform.graph.ops.quantized import scales_for
 
 _SAME = 0
 _ACTIVATIONS: Mapping[int, Row] = {

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from nnconform.graph.images import TO_NCHW, TO_NHWC
+from nnconform.graph.formats.tflite.limits import Inexpressible
 from nnconform.graph.model import FLOATS, STORAGE, Array, Graph, Quant, Shape
-from nnconform.graph.quantized import in_floats, scales_for
-from nnconform.graph.tflite_limits import Inexpressible
+from nnconform.graph.ops.images import TO_NCHW, TO_NHWC
+from nnconform.graph.ops.quantized import in_floats, scales_for
 from nnconform.graph.validity import defects
 
 Execute = Callable[..., Any]

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from nnconform.graph.errors import InputError
-from nnconform.graph.importing.source import Slot, Source, Step
+from nnconform.graph.formats.source import Slot, Source, Step
+from nnconform.graph.formats.tflite.encoding import schema
 from nnconform.graph.model import Quant
-from nnconform.graph.tflite_file import schema
 
 
 @cache

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from nnconform.graph import limits
-from nnconform.graph.importing.source import Source, Step
+from nnconform.graph.formats.source import Source, Step
 from nnconform.graph.model import DTYPES, Array, Node, Quant, Shape, TensorType
-from nnconform.graph.ops import OPS
+from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import infer
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from nnconform.graph.images import TO_NCHW, TO_NHWC
+from nnconform.graph.formats.tflite.emitter import Row, Writer, shaped
+from nnconform.graph.formats.tflite.encoding import Tensor, type_code
+from nnconform.graph.formats.tflite.limits import Inexpressible
 from nnconform.graph.model import STORAGE, Quant, Shape, TensorType
-from nnconform.graph.tflite_file import Tensor, type_code
-from nnconform.graph.tflite_limits import Inexpressible
-from nnconform.graph.tflite_writer import Row, Writer, shaped
+from nnconform.graph.ops.images import TO_NCHW, TO_NHWC
 
 _SAME, _VALID = 0, 1
 

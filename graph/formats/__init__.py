@@ -1,0 +1,1 @@
+"""Graphs in other formats. Each format's folder holds its writer and its reader, and what the readers share is here."""

@@ -1,1 +1,0 @@
-"""Reading real .onnx and .tflite files, and spelling their nodes in our ops."""
