@@ -79,24 +79,24 @@ class Stopwatch:
         return timed
 
 
-def run_cases(runner: Runner, seed: int, count: int, clues: tuple[Fingerprint, ...]) -> tuple[Fingerprint, ...]:
+def run_cases(runner: Runner, seed: int, count: int, fingerprints: tuple[Fingerprint, ...]) -> tuple[Fingerprint, ...]:
     space = space_of(nodes=(5, 5)).within(runner.target.launch.has)
     for index, start in enumerate(range(0, count, plan.BATCH_SIZE)):
         cases = strategies.draw_batch(space, seed, index, min(plan.BATCH_SIZE, count - start))
         rest: Batch | None = Batch(partial(list, cases), (runner.target,), adaptive=True, quick=True)
         while rest:
-            outcome = run_slice(replace(rest, clues=clues), [runner], lambda: False)
-            rest, clues = outcome.rest, (*clues, *(finding.clue for finding in outcome.findings))
-    return clues
+            outcome = run_slice(replace(rest, fingerprints=fingerprints), [runner], lambda: False)
+            rest, fingerprints = outcome.rest, (*fingerprints, *(finding.fingerprint for finding in outcome.findings))
+    return fingerprints
 
 
 def milliseconds_a_case(target: str, baseline: Baseline, warm_up: int, cases: int) -> dict[str, float]:
     stopwatch = Stopwatch()
     with examining(target) as runner:
         runner.target = baseline.applied_to(runner.target)
-        clues = run_cases(runner, 101, warm_up, ())
+        fingerprints = run_cases(runner, 101, warm_up, ())
         with stopwatch.watching():
-            run_cases(runner, 102, cases, clues)
+            run_cases(runner, 102, cases, fingerprints)
     return {stage: 1000 * seconds / cases for stage, seconds in stopwatch.seconds.items()}
 
 

@@ -94,11 +94,11 @@ def _target(run: Run, text: str) -> dict[str, Any]:
 def _finding(entry: Reported) -> dict[str, Any]:
     finding = entry.finding
     graph = finding.case.graph
-    patterns = dict.fromkeys(member.clue.pattern for member in (finding, *entry.duplicates))
+    patterns = dict.fromkeys(member.fingerprint.pattern for member in (finding, *entry.duplicates))
     return {
         "id": entry.id,
-        "target": finding.clue.target,
-        "kind": finding.clue.kind,
+        "target": finding.fingerprint.target,
+        "kind": finding.fingerprint.kind,
         "title": finding.title,
         "ops": list(dict.fromkeys(node.op for node in graph.nodes)),
         "dtypes": list(dict.fromkeys(type_.dtype for type_ in graph.operands.values())),

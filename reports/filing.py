@@ -66,14 +66,14 @@ def filing_files(run: Run) -> dict[str, bytes]:
     return {
         f"findings/{entry.id}/{name}": text.encode()
         for entry in shown.reported()
-        for name, text in _files(shown, entry, typed[entry.finding.clue.target])
+        for name, text in _files(shown, entry, typed[entry.finding.fingerprint.target])
     }
 
 
 def _files(run: Run, entry: Reported, typed_target: str) -> list[tuple[str, str]]:
     """A file that cannot be written says why in its place, so that the run's results are never lost."""
     finding = entry.finding
-    about = {"run": run, "finding": finding, "kind": finding.clue.kind, "case": finding.case}
+    about = {"run": run, "finding": finding, "kind": finding.fingerprint.kind, "case": finding.case}
     try:
         files, (name, program) = _programs(run, finding, typed_target, about)
     except Exception as error:
@@ -90,7 +90,7 @@ def _programs(
     run: Run, finding: Finding, typed_target: str, about: Mapping[str, Any]
 ) -> tuple[dict[str, str], tuple[str, str]]:
     """The files by name, and the name and text of the one to paste. `typed_target` still has its absolute paths."""
-    target, kind, graph = run.targets[finding.clue.target], finding.clue.kind, finding.case.graph
+    target, kind, graph = run.targets[finding.fingerprint.target], finding.fingerprint.kind, finding.case.graph
     template, form = SCRIPTS[target.name.partition(":")[0]]
     context = {
         **about,
@@ -98,7 +98,7 @@ def _programs(
         "facts": target.facts,
         "withheld": [] if graph.private else None,
         "target_checksum": zlib.crc32(ascii(typed_target).encode()),
-        "names_no_path": typed_target == finding.clue.target,
+        "names_no_path": typed_target == finding.fingerprint.target,
         "delegate_is_a_path": bool(re.search(r",delegate=[^,]*/", typed_target, re.IGNORECASE)),
         "form": form,
         "model": _FORMS[form](graph) if form else b"",

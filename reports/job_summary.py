@@ -30,16 +30,21 @@ def _lines(run: Run) -> Iterator[str]:
         yield f"- **{'Failed' if remark.fails else 'Note'}:** {markdown(wording.remark_line(remark))}"
     counts = [[markdown(wording.with_version(run, text)), *run.counts(text).values()] for text in run.tallies]
     yield from _table("Targets", ["Target", *map(str.capitalize, STATUSES)], counts)
-    new = [[markdown(e.finding.title), markdown(e.finding.clue.target), e.finding.clue.kind, e.hits] for e in run.new()]
+    new = [
+        [markdown(e.finding.title), markdown(e.finding.fingerprint.target), e.finding.fingerprint.kind, e.hits]
+        for e in run.new()
+    ]
     yield from _table("New findings", ["Finding", "Target", "Kind", "Hits"], new)
     for entry in run.new()[:FINDINGS_IN_FULL]:
-        yield f"\n#### {markdown(f'{entry.finding.clue.target}: {entry.finding.title}')}\n"
+        yield f"\n#### {markdown(f'{entry.finding.fingerprint.target}: {entry.finding.title}')}\n"
         yield from (f"  {line.plain}".rstrip() for line in finding_lines(entry))
     if rest := new[FINDINGS_IN_FULL:]:
         yield f"\n`report.html` has {plural(len(rest), 'more finding')} in full."
     fixed = [_accepted(accepted, target) for target, accepted in run.fixed()]
     yield from _table("Fixed", ["Finding", "Target", "Reason"], fixed)
-    known = [[*_accepted(e.finding.known, e.finding.clue.target), e.hits] for e in run.reported() if e.finding.known]
+    known = [
+        [*_accepted(e.finding.known, e.finding.fingerprint.target), e.hits] for e in run.reported() if e.finding.known
+    ]
     yield from _table("Known findings", ["Finding", "Target", "Reason", "Hits"], known)
     loosened = [
         [markdown(text), markdown(rule)] for text, info in run.targets.items() for rule in wording.loosenings(info)

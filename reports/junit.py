@@ -54,7 +54,7 @@ def _of_the_run(run: Run) -> Iterator[Element]:
 
 
 def _of_a_target(run: Run, target: str) -> Iterator[Element]:
-    yield from (_finding(entry) for entry in run.reported() if entry.finding.clue.target == target)
+    yield from (_finding(entry) for entry in run.reported() if entry.finding.fingerprint.target == target)
     for accepted in (accepted for text, accepted in run.fixed() if text == target):
         yield _case(f"{accepted.title} ({accepted.id})", "system-out", "fixed: remove it from the baseline")
     passing = list(_passing(run, target).items())
@@ -68,7 +68,7 @@ def _finding(entry: Reported) -> Element:
     name, text = f"{finding.title} ({entry.id})", "\n".join(line.plain for line in finding_lines(entry))
     if known := finding.known:
         return _case(name, "skipped", text, message=f"known defect: {known.reason} {known.link}".rstrip(": "))
-    return _case(name, "failure", text, type=finding.clue.kind, message=finding.title)
+    return _case(name, "failure", text, type=finding.fingerprint.kind, message=finding.title)
 
 
 def _passing(run: Run, target: str) -> Counter[str]:

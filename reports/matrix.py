@@ -29,7 +29,7 @@ def matrix(run: Run, target: str) -> dict[Pair, Standing]:
     passing = {(op, dtype) for op, dtype, status in counts if status == "passed"}
     blamed: dict[Pair, Reported] = {}
     for entry in (*run.new(), *run.known()):
-        if entry.finding.clue.target == target:
+        if entry.finding.fingerprint.target == target:
             for pair in (pair for member in (entry.finding, *entry.duplicates) for pair in _blamed(member, passing)):
                 blamed.setdefault(pair, entry)
 
@@ -45,7 +45,7 @@ def matrix(run: Run, target: str) -> dict[Pair, Standing]:
 
 def _blamed(finding: Finding, passing: set[Pair]) -> Iterator[Pair]:
     """What was seen to fail, and whatever else the pattern covers that the target is known to run."""
-    graph, pattern = finding.case.graph, finding.clue.pattern
+    graph, pattern = finding.case.graph, finding.fingerprint.pattern
     yield from ((node.op, working_dtype(graph, node)) for node in graph.nodes)
     for node, ops in zip(graph.nodes, pattern.ops, strict=False):
         own = working_dtype(graph, node)

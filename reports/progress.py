@@ -17,7 +17,7 @@ class Progress:
         self._console, self._run = console, run
         self._live = Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False)
         self._announced: set[str] = set()
-        self._clues = self._findings = 0
+        self._fingerprints = self._findings = 0
         self._next_line = float(PLAIN_EVERY_SECONDS)
 
     def __enter__(self) -> Self:
@@ -30,14 +30,16 @@ class Progress:
 
     def update(self) -> None:
         run = self._run
-        if len(run.findings) != self._clues:
+        if len(run.findings) != self._fingerprints:
             reported = run.new()
-            self._clues, self._findings = len(run.findings), len(reported)
+            self._fingerprints, self._findings = len(run.findings), len(reported)
             for entry in reported:
                 if entry.id not in self._announced:
                     self._announced.add(entry.id)
-                    clue = entry.finding.clue
-                    self._console.print(Text(one_line(f"found {clue.kind} on {clue.target}: {entry.finding.title}")))
+                    fingerprint = entry.finding.fingerprint
+                    self._console.print(
+                        Text(one_line(f"found {fingerprint.kind} on {fingerprint.target}: {entry.finding.title}"))
+                    )
         rate = run.cases / max(run.seconds, 1)
         line = f"{run.seconds:4.0f} s  {plural(run.cases, 'case')}  {rate:.0f}/s  {plural(self._findings, 'finding')}"
         if self._console.is_terminal:

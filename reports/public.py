@@ -24,7 +24,9 @@ _IDENTIFYING = ("target_name", "signature")
 
 def public(run: Run) -> Run:
     """Without an absolute path, and without a number that a target may have taken from the user's own values."""
-    findings = {clue: _without_numbers(f) if f.case.graph.private else f for clue, f in run.findings.items()}
+    findings = {
+        fingerprint: _without_numbers(f) if f.case.graph.private else f for fingerprint, f in run.findings.items()
+    }
     shown: Run = _with_texts(replace(run, findings=findings), path_shortener(run))
     return shown
 

@@ -17,8 +17,8 @@ def report(run: Run, out: Path) -> Iterator[Text]:
     for entry in run.new():
         yield Text()
         yield Text.assemble(
-            (entry.finding.clue.kind, "bold red"),
-            f"  {wording.with_version(run, entry.finding.clue.target)}  ",
+            (entry.finding.fingerprint.kind, "bold red"),
+            f"  {wording.with_version(run, entry.finding.fingerprint.target)}  ",
             (one_line(entry.finding.title), "bold"),
             f"    {plural(entry.hits, 'hit')}",
         )
@@ -41,7 +41,7 @@ def _baseline(run: Run) -> Iterator[Text]:
     if run.known() or run.fixed():
         yield Text()
     for entry in run.known():
-        line = one_line(f"{entry.finding.clue.target}: {entry.finding.title}")
+        line = one_line(f"{entry.finding.fingerprint.target}: {entry.finding.title}")
         yield Text(f"known  {line}    {plural(entry.hits, 'hit')}", "dim")
     for target, accepted in run.fixed():
         yield Text(f"fixed  {one_line(f'{target}: {accepted.title} ({accepted.id})')}", "green")
@@ -54,7 +54,7 @@ def finding_lines(entry: Reported, out: Path = Path()) -> Iterator[Text]:
     yield Text()
     rows = [
         (", ".join(finding.evidence.confirmed_by), wording.expected(finding), "green"),
-        (one_line(finding.clue.target), wording.actual(finding), "red"),
+        (one_line(finding.fingerprint.target), wording.actual(finding), "red"),
     ]
     width = max(len(who) for who, *_ in rows)
     yield from (Text.assemble(f"  {who:{width}}   ", (what, style)) for who, what, style in rows)

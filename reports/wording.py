@@ -61,7 +61,7 @@ def expected(finding: Finding) -> str:
     if evidence.expected is None:
         return "refuse the graph"
     notes = [f"output {one_line(evidence.output)}"] * (len(case.graph.outputs) > 1) + ["second run"] * evidence.run
-    if finding.clue.kind == "wrong-value":
+    if finding.fingerprint.kind == "wrong-value":
         radius = "its bounds" if case.graph.private else f"{evidence.radius:.2g}"
         notes.insert(0, f"within {radius}" if evidence.radius else "exact")
         notes += [f"first wrong at element {evidence.first_wrong}"] * (evidence.expected.size > 8)
@@ -72,33 +72,33 @@ def actual(finding: Finding, limit: int = 400) -> str:
     if finding.evidence.actual is not None:
         return _tensor(finding.evidence.actual, finding)
     silent = {"wrong-shape": "another number of outputs", "accepted-invalid": "accepts it"}
-    return one_line(finding.message, limit) or silent.get(finding.clue.kind, "no answer in time")
+    return one_line(finding.message, limit) or silent.get(finding.fingerprint.kind, "no answer in time")
 
 
 def _tensor(array: Array, finding: Finding) -> str:
     values = WITHHELD if finding.case.graph.private else format_values(array, finding.evidence.first_wrong)
-    return values if finding.clue.kind == "wrong-value" else f"{TensorType.of(array)} = {values}"
+    return values if finding.fingerprint.kind == "wrong-value" else f"{TensorType.of(array)} = {values}"
 
 
 def needs(finding: Finding) -> str:
-    if finding.clue.kind == "flaky":
+    if finding.fingerprint.kind == "flaky":
         return f"not known: the same case passes {'at other times' if finding.reduced else 'in a fresh worker'}"
     if not finding.reduced:
         return "not known: the run ended before this case was reduced"
-    pattern = finding.clue.pattern
+    pattern = finding.fingerprint.pattern
     return ", ".join([*pattern.needs, *filter(None, [pattern.dtypes_in_words()])]) or "nothing more"
 
 
 def also_in(entry: Reported) -> str:
     """The ops that only the duplicates of a finding name."""
     finding = entry.finding
-    peers = [other.clue.pattern for other in entry.duplicates if len(other.subjects) == len(finding.subjects)]
-    own = {op for ops in finding.clue.pattern.ops for op in ops}
+    peers = [other.fingerprint.pattern for other in entry.duplicates if len(other.subjects) == len(finding.subjects)]
+    own = {op for ops in finding.fingerprint.pattern.ops for op in ops}
     return ", ".join(sorted({op for other in peers for ops in other.ops for op in ops} - own))
 
 
 def replay_command(entry: Reported, out: Path = Path()) -> str:
-    command = ["nnconform", "replay", str(out / entry.case_path), "--target", entry.finding.clue.target]
+    command = ["nnconform", "replay", str(out / entry.case_path), "--target", entry.finding.fingerprint.target]
     return printable(shlex.join(command))
 
 

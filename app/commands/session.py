@@ -79,7 +79,7 @@ class Session:
         targets = [self.baseline.applied_to(self._loosened(target)) for target in started]
         for target in targets:
             self.run.admit(target)
-        named = {entry.clues[0].target for entry in self.baseline.entries} | self.baseline.supported.keys()
+        named = {entry.fingerprints[0].target for entry in self.baseline.entries} | self.baseline.supported.keys()
         remark = Remark("", f"the baseline names none of these targets, only {', '.join(sorted(named))}")
         if named and named.isdisjoint(target.name for target in targets) and remark not in self.run.remarks:
             self.run.remarks.append(remark)

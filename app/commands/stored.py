@@ -76,7 +76,7 @@ def diff(old: Path, new: Path) -> int:
     }
     for name, (entries, style) in sections.items():
         for entry in entries:
-            line = one_line(f"{entry.finding.clue.target}: {entry.finding.title} ({entry.id})", 800)
+            line = one_line(f"{entry.finding.fingerprint.target}: {entry.finding.title} ({entry.id})", 800)
             stdout.print(Text.assemble((f"{name:14}", style), line))
     for target in difference.unpaired:
         stdout.print(Text(f"note  {one_line(target)} is in one run only, and is left out"))

@@ -39,17 +39,25 @@ def accept(text: str, runs: Sequence[Run], note: Accepted, prune: bool) -> tuple
     for key in [key for key, value in document.items() if value == []]:
         del document[key]
     tables = _member(document, "known", tomlkit.aot())
-    found = (reported for run in runs for reported in run.reported() if reported.finding.clue.target in run.tested())
+    found = (
+        reported for run in runs for reported in run.reported() if reported.finding.fingerprint.target in run.tested()
+    )
     for entry in (_as_entry(reported, note) for reported in found):
         position = next((at for at, old in enumerate(known) if _are_one(old, entry)), None)
         if position is None:
             known.append(entry)
             tables.append(_table(entry))
             changes["added"] += 1
-        elif extra := [clue for clue in entry.clues if not any(_alike(clue, old) for old in known[position].clues)]:
+        elif extra := [
+            fingerprint
+            for fingerprint in entry.fingerprints
+            if not any(_alike(fingerprint, old) for old in known[position].fingerprints)
+        ]:
             old = known[position]
-            known[position] = replace(old, clues=(*old.clues, *extra))
-            _member(tables[position], "patterns", []).extend(_pattern(clue, old.clues[0].kind) for clue in extra)
+            known[position] = replace(old, fingerprints=(*old.fingerprints, *extra))
+            _member(tables[position], "patterns", []).extend(
+                _pattern(fingerprint, old.fingerprints[0].kind) for fingerprint in extra
+            )
             changes["widened"] += 1
     _record_support(document, baseline, runs)
     text = tomlkit.dumps(document)
@@ -82,9 +90,11 @@ def _member(table: Any, key: str, default: Any) -> Any:
 
 def _as_entry(reported: Reported, note: Accepted) -> Entry:
     finding = reported.finding
-    clues = (replace(member.clue, target=finding.target_name) for member in (finding, *reported.duplicates))
+    fingerprints = (
+        replace(member.fingerprint, target=finding.target_name) for member in (finding, *reported.duplicates)
+    )
     accepted = finding.known or replace(note, id=finding.id, title=finding.title)
-    return Entry(accepted, tuple(dict.fromkeys(clues)), finding.case)
+    return Entry(accepted, tuple(dict.fromkeys(fingerprints)), finding.case)
 
 
 def _alike(first: Fingerprint, second: Fingerprint) -> bool:
@@ -92,8 +102,8 @@ def _alike(first: Fingerprint, second: Fingerprint) -> bool:
 
 
 def _are_one(old: Entry, new: Entry) -> bool:
-    same_id = (old.clues[0].target, old.accepted.id) == (new.clues[0].target, new.accepted.id)
-    return same_id or any(_alike(new.clues[0], clue) for clue in old.clues)
+    same_id = (old.fingerprints[0].target, old.accepted.id) == (new.fingerprints[0].target, new.accepted.id)
+    return same_id or any(_alike(new.fingerprints[0], fingerprint) for fingerprint in old.fingerprints)
 
 
 def _is_fixed(entry: Entry, runs: Sequence[Run]) -> bool:
@@ -102,30 +112,30 @@ def _is_fixed(entry: Entry, runs: Sequence[Run]) -> bool:
         (text, entry.accepted.id) in {(target, accepted.id) for target, accepted in run.fixed()}
         for run in runs
         for text, target in run.targets.items()
-        if target.name == entry.clues[0].target
+        if target.name == entry.fingerprints[0].target
     ]
     return bool(fixed) and all(fixed)
 
 
 def _table(entry: Entry) -> Any:
-    lead, accepted = entry.clues[0], entry.accepted
+    lead, accepted = entry.fingerprints[0], entry.accepted
     table, patterns = tomlkit.table(), tomlkit.array().multiline(True)
-    patterns.extend(_pattern(clue, lead.kind) for clue in entry.clues)
+    patterns.extend(_pattern(fingerprint, lead.kind) for fingerprint in entry.fingerprints)
     table.update(id=accepted.id, target=lead.target, kind=lead.kind, title=accepted.title, reason=accepted.reason)
     table.update({"link": accepted.link} if accepted.link else {})
     table.update(patterns=patterns, case=tomlkit.string(format_case(entry.case), literal=True, multiline=True))
     return table
 
 
-def _pattern(clue: Fingerprint, usual_kind: str) -> Any:
-    pattern, table = clue.pattern, tomlkit.inline_table()
+def _pattern(fingerprint: Fingerprint, usual_kind: str) -> Any:
+    pattern, table = fingerprint.pattern, tomlkit.inline_table()
     fields = {
         "ops": [" | ".join(ops) for ops in pattern.ops],
         "links": [list(link) for link in pattern.links],
         "needs": list(pattern.needs),
         "dtypes": list(pattern.dtypes),
-        "kind": clue.kind if clue.kind != usual_kind else "",
-        "message": clue.signature,
+        "kind": fingerprint.kind if fingerprint.kind != usual_kind else "",
+        "message": fingerprint.signature,
     }
     table.update({key: value for key, value in fields.items() if value})
     return table

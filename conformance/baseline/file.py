@@ -61,19 +61,19 @@ def _entry(table: Any) -> Entry:
     if not _ID.fullmatch(id_ := words["id"].strip().lower()):
         raise InputError(f"an id names a folder, so it is up to 100 letters, digits, - and _, not {id_[:120]!r}")
     target, kind = target_name(words["target"]), _kind(words["kind"])
-    clues = tuple(_clue(target, kind, pattern) for pattern in typed("patterns", fields["patterns"], list))
-    if not clues:
+    fingerprints = tuple(_fingerprint(target, kind, pattern) for pattern in typed("patterns", fields["patterns"], list))
+    if not fingerprints:
         raise InputError("patterns must not be empty")
     with located("case"):
         case = parse_case(parse_json(words["case"]))
-    return Entry(Accepted(id_, words["title"], words.get("reason", ""), words.get("link", "")), clues, case)
+    return Entry(Accepted(id_, words["title"], words.get("reason", ""), words.get("link", "")), fingerprints, case)
 
 
 def _kind(text: Any) -> Kind:
     return cast(Kind, choose_name("kind", typed("kind", text, str), get_args(Kind)))
 
 
-def _clue(target: str, kind: Kind, table: Any) -> Fingerprint:
+def _fingerprint(target: str, kind: Kind, table: Any) -> Fingerprint:
     fields = entries(table, ("ops",), ("links", "needs", "dtypes", "message", "kind"))
     ops = tuple(tuple(choose_name("op", op, OPS) for op in node.split("|")) for node in texts("ops", fields["ops"]))
     links = [integers("a link", link) for link in typed("links", fields.get("links", []), list)]

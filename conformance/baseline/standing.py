@@ -22,7 +22,9 @@ class Baseline:
     """By a target's name, the cases of the fixed suite that it passed: each a group and a number."""
 
     def applied_to(self, target: Target) -> Target:
-        return replace(target, known=tuple(entry for entry in self.entries if entry.clues[0].target == target.name))
+        return replace(
+            target, known=tuple(entry for entry in self.entries if entry.fingerprints[0].target == target.name)
+        )
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,8 @@ class Standing:
     """What a target's entries do today."""
 
     failing: dict[Entry, Finding] = field(default_factory=dict)
-    clues: dict[Fingerprint, Fingerprint] = field(default_factory=dict)
-    """From each clue of a failing entry to that of its finding."""
+    fingerprints: dict[Fingerprint, Fingerprint] = field(default_factory=dict)
+    """From each fingerprint of a failing entry to that of its finding."""
     fixed: list[Entry] = field(default_factory=list)
     declined: list[Entry] = field(default_factory=list)
     changed: list[Entry] = field(default_factory=list)
@@ -43,15 +45,17 @@ def standing_of(runner: Runner) -> Standing:
     """Replays every entry, once in the life of a job."""
     standing = Standing()
     for entry in runner.target.known:
-        (verdict, fails_as_before), lead = _replay(runner, entry), entry.clues[0]
+        (verdict, fails_as_before), lead = _replay(runner, entry), entry.fingerprints[0]
         if fails_as_before:
             found = as_it_stands(runner, entry.case, verdict)
-            today = replace(found.clue, kind=lead.kind, pattern=lead.pattern)
-            standing.failing[entry] = replace(found, clue=today, reduced=True, known=entry.accepted)
-            for clue in (*entry.clues, *unchecked(*entry.clues)):
-                reworded = {today.signature} if clue.kind == lead.kind else set()
-                for signature in sorted({clue.signature} | reworded):
-                    standing.clues.setdefault(replace(clue, target=today.target, signature=signature), today)
+            today = replace(found.fingerprint, kind=lead.kind, pattern=lead.pattern)
+            standing.failing[entry] = replace(found, fingerprint=today, reduced=True, known=entry.accepted)
+            for fingerprint in (*entry.fingerprints, *unchecked(*entry.fingerprints)):
+                reworded = {today.signature} if fingerprint.kind == lead.kind else set()
+                for signature in sorted({fingerprint.signature} | reworded):
+                    standing.fingerprints.setdefault(
+                        replace(fingerprint, target=today.target, signature=signature), today
+                    )
         elif verdict.kind:
             standing.changed.append(entry)
         elif verdict.status == "passed":
@@ -63,7 +67,7 @@ def standing_of(runner: Runner) -> Standing:
 
 def _replay(runner: Runner, entry: Entry) -> tuple[Verdict, bool]:
     """With whether its case fails as it did. A flaky one must then also be seen to pass, unless the kinds agree."""
-    lead, failure, has_passed = entry.clues[0], None, False
+    lead, failure, has_passed = entry.fingerprints[0], None, False
     is_flaky = lead.kind == "flaky"
     for attempt in range(1 + (FLAKY_REPEATS if is_flaky else 1)):
         verdict = runner.examine(replace(entry.case, after=()) if attempt else entry.case, fresh=attempt == 1)
@@ -78,8 +82,8 @@ def accepted_as(runner: Runner, finding: Finding) -> Accepted | None:
     failing = standing_of(runner).failing
     for entry in runner.target.known:
         today = failing.get(entry)
-        for clue in entry.clues:
-            signatures = {clue.signature, today.clue.signature} if today else set()
-            if covers(clue, finding, signatures, still_fails=bool(today)):
+        for fingerprint in entry.fingerprints:
+            signatures = {fingerprint.signature, today.fingerprint.signature} if today else set()
+            if covers(fingerprint, finding, signatures, still_fails=bool(today)):
                 return entry.accepted
     return None

@@ -45,7 +45,7 @@ class Batch:
     cases: Cases
     targets: tuple[Target, ...]
     start: int = 0
-    clues: tuple[Fingerprint, ...] = ()
+    fingerprints: tuple[Fingerprint, ...] = ()
     adaptive: bool = False
     quick: bool = False
     """Its cases are generated, so it does not matter if one in some hundreds passes that could not have failed."""
@@ -84,17 +84,17 @@ def run_slice(batch: Batch, runners: Sequence[Runner], winding_down: Callable[[]
             if not work.run(cases[position], position):
                 break
             position += 1
-            if time.monotonic() > report_at or (batch.adaptive and work.clues[len(batch.clues) :]):
+            if time.monotonic() > report_at or (batch.adaptive and work.fingerprints[len(batch.fingerprints) :]):
                 break
     if position < len(cases):
-        work.outcome.rest = replace(batch, start=position, clues=tuple(work.clues))
+        work.outcome.rest = replace(batch, start=position, fingerprints=tuple(work.fingerprints))
     return work.outcome
 
 
 class _Slice:
     def __init__(self, batch: Batch, runners: Sequence[Runner]) -> None:
         self._runners, self._adaptive, self._quick = runners, batch.adaptive, batch.quick
-        self.clues = list(batch.clues)
+        self.fingerprints = list(batch.fingerprints)
         self._patterns: dict[object, Patterns] = {}
         self.outcome = Outcome({runner.target.text: Tally() for runner in runners})
 
@@ -110,7 +110,7 @@ class _Slice:
                     tally.remember("passed", "".join(mark_of(entry.case) for entry in standing.fixed))
                     tally.remember("unsupported", "".join(mark_of(entry.case) for entry in standing.declined))
                     for finding in standing.failing.values():
-                        self.outcome.victims.setdefault(finding.clue, []).append(mark_of(finding.case))
+                        self.outcome.victims.setdefault(finding.fingerprint, []).append(mark_of(finding.case))
                     for entry in standing.changed:
                         self._follow_up(runner, entry.case, runner.examine(entry.case))
 
@@ -154,9 +154,15 @@ class _Slice:
         return self._may_repeat(runner, case, _HANGING if runner.worker.forks else _HANGING | {"crash"})
 
     def _may_repeat(self, runner: Runner, case: Case, kinds: frozenset[str]) -> bool:
-        if (key := (runner, kinds, len(self.clues))) not in self._patterns:
-            clues = (clue for clue in (*self.clues, *standing_of(runner).clues) if clue.kind in kinds)
-            self._patterns[key] = Patterns(clue.pattern for clue in clues if clue.target == runner.target.text)
+        if (key := (runner, kinds, len(self.fingerprints))) not in self._patterns:
+            fingerprints = (
+                fingerprint
+                for fingerprint in (*self.fingerprints, *standing_of(runner).fingerprints)
+                if fingerprint.kind in kinds
+            )
+            self._patterns[key] = Patterns(
+                fingerprint.pattern for fingerprint in fingerprints if fingerprint.target == runner.target.text
+            )
         return self._patterns[key].any_matches(Part.whole(case))
 
     def _settle(self, runner: Runner, case: Case) -> Verdict:
@@ -169,16 +175,16 @@ class _Slice:
         if verdict.kind in _OVERRUNNING and worker.forks and not apart:
             with contextlib.suppress(Interrupted):
                 worker.refresh()
-        if clue := self._recognise(runner, case, verdict) or self._follow_up(runner, case, verdict):
-            self.outcome.hits[clue] += 1
-            self.outcome.victims.setdefault(clue, []).append(mark_of(case))
+        if fingerprint := self._recognise(runner, case, verdict) or self._follow_up(runner, case, verdict):
+            self.outcome.hits[fingerprint] += 1
+            self.outcome.victims.setdefault(fingerprint, []).append(mark_of(case))
             return verdict
         return Verdict("undecided", message="it timed out once, but never again")
 
     def _recognise(self, runner: Runner, case: Case, verdict: Verdict) -> Fingerprint | None:
-        known = standing_of(runner).clues
-        clue = recognise((*known, *self.clues), runner.target.text, case, verdict)
-        return clue and known.get(clue, clue)
+        known = standing_of(runner).fingerprints
+        fingerprint = recognise((*known, *self.fingerprints), runner.target.text, case, verdict)
+        return fingerprint and known.get(fingerprint, fingerprint)
 
     def _follow_up(self, runner: Runner, case: Case, verdict: Verdict) -> Fingerprint | None:
         """Memory that an earlier case damaged can make an innocent one fail, so ask a fresh worker first."""
@@ -203,7 +209,11 @@ class _Slice:
     def _flaky(self, runner: Runner, case: Case, verdict: Verdict) -> Fingerprint | None:
         """Any case can be a flaky defect's victim. But a baseline must not excuse one that also fails by itself."""
         flaky = (runner.target.text, "flaky", signature(verdict.message))
-        alike = [clue for clue in self.clues if (clue.target, clue.kind, clue.signature) == flaky]
+        alike = [
+            fingerprint
+            for fingerprint in self.fingerprints
+            if (fingerprint.target, fingerprint.kind, fingerprint.signature) == flaky
+        ]
         repeated = next((c for c in alike if not runner.target.known or c.pattern.matches(Part.whole(case))), None)
         return repeated or self._record(runner, triage_flaky(runner, case, verdict)) or next(iter(alike), None)
 
@@ -211,8 +221,8 @@ class _Slice:
         if not finding:
             return None
         self.outcome.findings.append(_held_to_baseline(runner, finding))
-        self.clues.append(finding.clue)
-        return finding.clue
+        self.fingerprints.append(finding.fingerprint)
+        return finding.fingerprint
 
 
 def _declined(target: str, entry: Entry) -> Remark:

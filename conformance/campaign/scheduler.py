@@ -34,7 +34,7 @@ class _Lane:
 
     def mark(self, number: int, rest: Batch | None) -> None:
         if rest:
-            self._bookmark.unfinished[number] = (rest.start, () if rest.adaptive else rest.clues)
+            self._bookmark.unfinished[number] = (rest.start, () if rest.adaptive else rest.fingerprints)
         else:
             del self._bookmark.unfinished[number]
 
@@ -109,7 +109,11 @@ class Campaign:
         if not batch and targets and not self._ending:
             self._working_on[job], batch = next(lane.batches, (0, None))
         if batch and targets and not self._ending:
-            job.send(replace(batch, targets=targets, clues=tuple(run.findings) if batch.adaptive else batch.clues))
+            job.send(
+                replace(
+                    batch, targets=targets, fingerprints=tuple(run.findings) if batch.adaptive else batch.fingerprints
+                )
+            )
         else:
             self._dismiss(job)
 

@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
+from nnconform.backends.culprit import Culprit
 from nnconform.conformance.findings.pattern import Pattern
 from nnconform.conformance.judge import Kind
 from nnconform.conformance.triage.reducer import complexity
@@ -48,24 +48,6 @@ class Evidence:
     """The tolerance of that element."""
 
 
-Side = Literal["optimizer", "kernel", "backend", "frontend", "unknown"]
-"""`backend` is one backend's kernels or its own rewrites. `frontend` is what comes before the optimizer."""
-
-
-@dataclass(frozen=True)
-class Culprit:
-    """Which part of the target is at fault, as far as experiments showed."""
-
-    text: str
-    """One line. It may quote the target, so it is text and no markup."""
-    before: tuple[str, ...] = ()
-    after: tuple[str, ...] = ()
-    """The graph in the target's own terms, a line for each node, without and with the rewrite. Both may be empty."""
-    part: Side = "unknown"
-    names: tuple[str, ...] = ()
-    """The passes at fault, as the target calls them."""
-
-
 @dataclass(frozen=True)
 class Accepted:
     """What a baseline says of a known defect."""
@@ -81,14 +63,14 @@ class Entry:
     """A known defect of a target."""
 
     accepted: Accepted
-    clues: tuple[Fingerprint, ...]
+    fingerprints: tuple[Fingerprint, ...]
     """They hold the target's name, without options. The first describes the case."""
     case: Case
 
 
 @dataclass(frozen=True, eq=False)
 class Finding:
-    clue: Fingerprint
+    fingerprint: Fingerprint
     target_name: str
     subjects: tuple[str, ...]
     case: Case
@@ -106,7 +88,7 @@ class Finding:
         """The same for the same defect, whatever the seed, the target's options or its message."""
         if self.known:
             return self.known.id
-        kind, pattern = self.clue.kind, self.clue.pattern
+        kind, pattern = self.fingerprint.kind, self.fingerprint.pattern
         identity = (self.target_name, kind, pattern.outline(), pattern.links, pattern.needs, pattern.dtypes)
         suffix = hashlib.sha256(repr(identity).encode()).hexdigest()[:4]
         return "-".join((kind, *pattern.outline()[:3], suffix)).lower()
@@ -115,7 +97,7 @@ class Finding:
     def title(self) -> str:
         if self.known:
             return self.known.title
-        pattern = self.clue.pattern
+        pattern = self.fingerprint.pattern
         subjects = (
             self.subjects
             if len(self.subjects) <= 3
@@ -123,13 +105,13 @@ class Finding:
         )
         on = f" on {pattern.dtypes_in_words()}" if pattern.dtypes and self.reduced else ""
         with_ = f" with {' and '.join(pattern.needs[:2])}" if pattern.needs and self.reduced else ""
-        title = f"{', then '.join(subjects)}{on}{with_} {_OUTCOMES[self.clue.kind]}"
+        title = f"{', then '.join(subjects)}{on}{with_} {_OUTCOMES[self.fingerprint.kind]}"
         return title[0].upper() + title[1:]
 
     @cached_property
     def rank(self) -> tuple[object, ...]:
         """Of two findings of one defect, the lower tells it better."""
-        pattern = self.clue.pattern
+        pattern = self.fingerprint.pattern
         breadth = (len(pattern.ops), len(pattern.needs), -sum(map(len, pattern.ops)), bool(pattern.dtypes))
         case = (complexity(self.case), self.case.digest)
         return (not self.reduced, *breadth, self.id, *case, self.message, not self.culprit)

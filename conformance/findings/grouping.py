@@ -9,7 +9,7 @@ from nnconform.graph.validity import defect_name
 
 
 def _same_defect(first: Finding, second: Finding) -> bool:
-    a, b = first.clue, second.clue
+    a, b = first.fingerprint, second.fingerprint
     if a.target != b.target:
         return False
     if first.known or second.known:
@@ -31,24 +31,30 @@ def _same_defect(first: Finding, second: Finding) -> bool:
     return bool(need) and are_alike(a.signature, b.signature)  # One check, copied into the code of several ops.
 
 
-def systemic_groups(clues: Iterable[Fingerprint]) -> Iterator[tuple[str, list[Fingerprint]]]:
+def systemic_groups(fingerprints: Iterable[Fingerprint]) -> Iterator[tuple[str, list[Fingerprint]]]:
     """Each trait that so many like failures need that the op cannot be the cause, with those failures."""
     alike: dict[tuple[str, ...], list[Fingerprint]] = {}
-    for clue in sorted(set(clues)):
-        if need := next((name for name in clue.pattern.needs if TRAITS[name].systemic_from), None):
-            alike.setdefault((need, clue.target, clue.kind, clue.signature), []).append(clue)
+    for fingerprint in sorted(set(fingerprints)):
+        if need := next((name for name in fingerprint.pattern.needs if TRAITS[name].systemic_from), None):
+            alike.setdefault((need, fingerprint.target, fingerprint.kind, fingerprint.signature), []).append(
+                fingerprint
+            )
     return ((need, group) for (need, *_), group in alike.items() if len(group) >= TRAITS[need].systemic_from)
 
 
 def group_duplicates(findings: Iterable[Finding]) -> list[list[Finding]]:
     """One group per defect, its best telling first. The order of the input does not matter."""
     groups: list[list[Finding]] = []
-    ranked = sorted(findings, key=lambda finding: (finding.rank, finding.clue))
+    ranked = sorted(findings, key=lambda finding: (finding.rank, finding.fingerprint))
     fresh = [finding for finding in ranked if finding.reduced and not finding.known]
-    kin = {clue: clues for _, clues in systemic_groups(f.clue for f in fresh) for clue in clues}
+    kin = {
+        fingerprint: fingerprints
+        for _, fingerprints in systemic_groups(f.fingerprint for f in fresh)
+        for fingerprint in fingerprints
+    }
     for finding in ranked:
-        if same := kin.get(finding.clue):  # One that also fits another pattern must not take all its kin along.
-            related = [group for group in groups if any(member.clue in same for member in group)]
+        if same := kin.get(finding.fingerprint):  # One that also fits another pattern must not take all its kin along.
+            related = [group for group in groups if any(member.fingerprint in same for member in group)]
         else:
             related = [group for group in groups if any(_same_defect(member, finding) for member in group)]
         # Its own id comes first, so that no two groups of a target are led by the same one.

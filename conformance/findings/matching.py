@@ -25,13 +25,15 @@ def kinds_agree(old: Fingerprint, symptom: Symptom, still_fails: bool = False) -
     return signature == old.signature != "" or (is_tied and {kind, old.kind} <= _FROM_DAMAGE)
 
 
-def unchecked(*clues: Fingerprint) -> Iterator[Fingerprint]:
+def unchecked(*fingerprints: Fingerprint) -> Iterator[Fingerprint]:
     """Once an op lets an invalid graph through, what decides the outcome is only what lies in memory."""
-    for clue in clues:
-        if clue.pattern.needs and clue.pattern.needs[0] in INVALIDITIES:
-            broad = replace(clue, pattern=replace(clue.pattern, needs=clue.pattern.needs[:1], dtypes=()))
+    for fingerprint in fingerprints:
+        if fingerprint.pattern.needs and fingerprint.pattern.needs[0] in INVALIDITIES:
+            broad = replace(
+                fingerprint, pattern=replace(fingerprint.pattern, needs=fingerprint.pattern.needs[:1], dtypes=())
+            )
             yield broad
-            if clue.kind in UNRULY:
+            if fingerprint.kind in UNRULY:
                 yield replace(broad, kind="hang", signature="")
                 yield replace(broad, kind="crash", signature="SIGSEGV")
 
@@ -68,7 +70,7 @@ def _same_message(pair: _Pair) -> bool:
 
 
 def _same_rare_traits(pair: _Pair) -> bool:
-    old, new = (UNUSUAL.intersection(clue.pattern.needs) for clue in (pair.old, pair.new))
+    old, new = (UNUSUAL.intersection(fingerprint.pattern.needs) for fingerprint in (pair.old, pair.new))
     return len(old) > 1 and old == new
 
 
@@ -95,5 +97,5 @@ RULES: Mapping[str, Callable[[_Pair], bool]] = {
 
 def covers(old: Fingerprint, finding: Finding, signatures: Set[str], still_fails: bool = False) -> bool:
     """Whether a finding is the defect that `old` describes. `signatures` are the messages that still stand for it."""
-    pair = _Pair(old, finding.clue, Part.whole(finding.case), signatures, still_fails)
+    pair = _Pair(old, finding.fingerprint, Part.whole(finding.case), signatures, still_fails)
     return any(rule(pair) for rule in RULES.values())

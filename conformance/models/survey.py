@@ -57,21 +57,25 @@ class Survey:
                 for text in texts:
                     if run.tallies[text].valid_judged > judged[text]:
                         self._judged[text] |= window.results
-                for clue in (clue for clue in run.hits - hits if clue.target in texts):
-                    self._failed[clue].append(window)
+                for fingerprint in (fingerprint for fingerprint in run.hits - hits if fingerprint.target in texts):
+                    self._failed[fingerprint].append(window)
 
-    def _clues(self, target: str) -> list[Fingerprint]:
-        return [clue for clue in self._failed if clue.target == target]
+    def _fingerprints(self, target: str) -> list[Fingerprint]:
+        return [fingerprint for fingerprint in self._failed if fingerprint.target == target]
 
     def _has_new_finding(self, target: str) -> bool:
-        return any(not self._run.findings[clue].known for clue in self._clues(target) if clue in self._run.findings)
+        return any(
+            not self._run.findings[fingerprint].known
+            for fingerprint in self._fingerprints(target)
+            if fingerprint in self._run.findings
+        )
 
     def _is_explained(self, target: str, window: Window, case: Case) -> bool:
         """It holds a window that has failed, or would only wait out a known hang again."""
         return any(
-            any(failed.results < window.results for failed in self._failed[clue])
-            or (clue.kind == "hang" and clue.pattern.matches(Part.whole(case)))
-            for clue in self._clues(target)
+            any(failed.results < window.results for failed in self._failed[fingerprint])
+            or (fingerprint.kind == "hang" and fingerprint.pattern.matches(Part.whole(case)))
+            for fingerprint in self._fingerprints(target)
         )
 
     def conclude(self, targets: Sequence[Target], timeout: float | None = None) -> None:
@@ -113,8 +117,10 @@ class Survey:
         self._remark(target, text)
 
     def _tell_origins(self, target: str) -> None:
-        for entry in (entry for entry in self._run.reported() if entry.finding.clue.target == target):
-            windows = [w for finding in (entry.finding, *entry.duplicates) for w in self._failed.get(finding.clue, ())]
+        for entry in (entry for entry in self._run.reported() if entry.finding.fingerprint.target == target):
+            windows = [
+                w for finding in (entry.finding, *entry.duplicates) for w in self._failed.get(finding.fingerprint, ())
+            ]
             if windows:
                 smallest = min(windows, key=lambda window: len(window.nodes))
                 more = f", and shows in {len(windows):,} windows in all" * (len(windows) > 1)
@@ -129,7 +135,7 @@ class Survey:
         except Unavailable as error:
             run.tallies[target.text].error = str(error)
             return
-        is_alike = any(clue.kind in kinds_behind(how) for clue in self._clues(target.text))
+        is_alike = any(fingerprint.kind in kinds_behind(how) for fingerprint in self._fingerprints(target.text))
         is_unexplained = standing == "fails" and not (is_alike or self._has_new_finding(target.text))
         after = (
             "; no window fails like that, so look at the nodes that were not checked, or a longer fusion"

@@ -38,7 +38,11 @@ def compare(old: Run, new: Run) -> Difference:
         appeared += [entry for entry in after if entry not in unchanged]
         ended = {status: new.tallies[new_text].ended(status) for status in gone if status}
         for entry in (entry for entry in before if not any(_are_one(entry, other) for other in after)):
-            marks = [mark for member in (entry.finding, *entry.duplicates) for mark in old.victims.get(member.clue, ())]
+            marks = [
+                mark
+                for member in (entry.finding, *entry.duplicates)
+                for mark in old.victims.get(member.fingerprint, ())
+            ]
             gone[next((status for status in ended if not ended[status].isdisjoint(marks)), None)].append(entry)
         if lost := _lost(old.tallies[old_text], new.tallies[new_text]):
             losses.append(Remark(new_text, f"support has shrunk by {plural(lost, 'case')}", fails=True))
@@ -75,12 +79,13 @@ def _pairs(old: Run, new: Run) -> Iterator[tuple[str, str]]:
 
 
 def _on(run: Run, target: str) -> list[Reported]:
-    return [entry for entry in run.reported() if entry.finding.clue.target == target]
+    return [entry for entry in run.reported() if entry.finding.fingerprint.target == target]
 
 
 def _are_one(first: Reported, second: Reported) -> bool:
     return first.finding.id == second.finding.id or any(
-        covers(a.clue, b, {a.clue.signature} - {""}) or covers(b.clue, a, {b.clue.signature} - {""})
+        covers(a.fingerprint, b, {a.fingerprint.signature} - {""})
+        or covers(b.fingerprint, a, {b.fingerprint.signature} - {""})
         for a in (first.finding, *first.duplicates)
         for b in (second.finding, *second.duplicates)
     )

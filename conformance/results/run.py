@@ -79,13 +79,13 @@ class Run:
         for target, tally in outcome.tallies.items():
             self.tallies.setdefault(target, Tally()).add(tally)
         for finding in outcome.findings:
-            rivals = (finding, self.findings.get(finding.clue, finding))
-            self.findings[finding.clue] = min(rivals, key=lambda rival: (bool(rival.known), rival.rank))
+            rivals = (finding, self.findings.get(finding.fingerprint, finding))
+            self.findings[finding.fingerprint] = min(rivals, key=lambda rival: (bool(rival.known), rival.rank))
         self.cleared += [entry for entry in outcome.cleared if entry not in self.cleared]
         self.remarks += [remark for remark in outcome.remarks if remark not in self.remarks]
         self.hits.update(outcome.hits)
-        for clue, marks in outcome.victims.items():
-            self.victims[clue] = sorted({*self.victims.get(clue, ()), *marks})[:MOST_VICTIMS]
+        for fingerprint, marks in outcome.victims.items():
+            self.victims[fingerprint] = sorted({*self.victims.get(fingerprint, ()), *marks})[:MOST_VICTIMS]
         self.oracle_failures = dict(sorted((self.oracle_failures | outcome.oracle_failures).items())[:MOST_SAVED])
         self.disputes.update(outcome.disputes)
         self.traits.update(outcome.traits)
@@ -116,13 +116,15 @@ class Run:
         """By target in the order given, then the most frequent first."""
         reported = []
         for text in self.targets:
-            groups = _grouped(frozenset(f for clue, f in self.findings.items() if clue.target == text))
+            groups = _grouped(frozenset(f for fingerprint, f in self.findings.items() if fingerprint.target == text))
             entries = [self._merged(group) for group in groups]
             reported += sorted(entries, key=lambda entry: (-entry.hits, entry.id))
         return _with_unique_ids(reported)
 
     def _merged(self, group: list[Finding]) -> Reported:
-        hits = sum(self.hits[finding.clue] for finding in group)  # Only the baseline's own case may have shown it.
+        hits = sum(
+            self.hits[finding.fingerprint] for finding in group
+        )  # Only the baseline's own case may have shown it.
         return Reported(group[0].id, group[0], max(hits, 1), tuple(group[1:]))
 
     def new(self) -> list[Reported]:
@@ -133,7 +135,10 @@ class Run:
 
     def fixed(self) -> list[tuple[str, Accepted]]:
         """The entries of the baseline whose case passed and that nothing showed, each with its target."""
-        shown, tested = {(clue.target, finding.known) for clue, finding in self.findings.items()}, self.tested()
+        shown, tested = (
+            {(fingerprint.target, finding.known) for fingerprint, finding in self.findings.items()},
+            self.tested(),
+        )
         fixed = (entry for entry in set(self.cleared) - shown if entry[0] in tested)
         return sorted(fixed, key=lambda entry: (entry[0], entry[1].id))
 

@@ -39,7 +39,7 @@ class Proctor:
         self.selection, self._supported = assignment.selection, assignment.supported
         self._runners = [Runner(target, lambda: self._stopping) for target in assignment.targets]
         self._blocks = {case.id: number for number, block in enumerate(self.selection.blocks) for case in block}
-        self._clues: dict[int, list[Fingerprint]] = defaultdict(list)
+        self._fingerprints: dict[int, list[Fingerprint]] = defaultdict(list)
         self._findings: dict[Fingerprint, Finding] = {}
         self._oracles: dict[str, str] = {}
         self._result: Result | None = None
@@ -54,18 +54,23 @@ class Proctor:
         if not self._oracles:
             self._oracles = oracle_versions()
             gc.freeze()  # Or every full collection would walk all the tests.
-        clues, place = self._clues[self._blocks[case.id]], case.number % SAMPLE  # Its place says if it is a sample.
+        fingerprints, place = (
+            self._fingerprints[self._blocks[case.id]],
+            case.number % SAMPLE,
+        )  # Its place says if it is a sample.
         cases, targets = [case.build()] * (place + 1), tuple(runner.target for runner in self._runners)
-        outcome = run_slice(Batch(lambda: cases, targets, place, tuple(clues)), self._runners, lambda: self._stopping)
+        outcome = run_slice(
+            Batch(lambda: cases, targets, place, tuple(fingerprints)), self._runners, lambda: self._stopping
+        )
         outcome.rest = None  # A case that a signal kept from starting is not resumed.
-        self._findings |= {finding.clue: finding for finding in outcome.findings}
+        self._findings |= {finding.fingerprint: finding for finding in outcome.findings}
         # The baseline's findings come with a process's first case, and must not make its block differ.
-        clues += [finding.clue for finding in outcome.findings if finding.clue in outcome.hits]
+        fingerprints += [finding.fingerprint for finding in outcome.findings if finding.fingerprint in outcome.hits]
         self._result = Result(outcome, self._record(case, outcome), self._oracles)
         for runner in [runner for runner in self._runners if outcome.tallies[runner.target.text].error]:
             self._runners.remove(runner)
             runner.close()
-        return self._result, [self._findings[clue] for clue in outcome.hits]
+        return self._result, [self._findings[fingerprint] for fingerprint in outcome.hits]
 
     def _record(self, case: SuiteCase, outcome: Outcome) -> list[Loss]:
         losses, test = [], (case.group, case.number)

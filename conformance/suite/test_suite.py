@@ -32,4 +32,4 @@ def test_conforms(case: SuiteCase, pytestconfig: pytest.Config) -> None:
 
 
 def _headline(finding: Finding) -> str:
-    return f"{finding.clue.kind} on {finding.clue.target}: {finding.title}"
+    return f"{finding.fingerprint.kind} on {finding.fingerprint.target}: {finding.title}"

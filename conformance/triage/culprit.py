@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from nnconform.backends.culprit import Culprit, Side
 from nnconform.backends.target import Options, Unavailable
 from nnconform.backends.workers.litert_adapter import uses_xnnpack
-from nnconform.conformance.findings.finding import Culprit, Side
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.runner import Runner
 from nnconform.conformance.triage.blame import armnn, builtin, ort

@@ -9,9 +9,10 @@ from itertools import accumulate
 
 import numpy as np
 
+from nnconform.backends.culprit import Culprit
 from nnconform.backends.process import Interrupted
 from nnconform.backends.target import Unavailable
-from nnconform.conformance.findings.finding import Culprit, Evidence, Finding, Fingerprint
+from nnconform.conformance.findings.finding import Evidence, Finding, Fingerprint
 from nnconform.conformance.findings.grouping import systemic_groups
 from nnconform.conformance.findings.traits import TRAITS, Part
 from nnconform.conformance.judge import Kind, Verdict
@@ -30,16 +31,24 @@ _HISTORY_ELEMENTS = 500_000
 _SHORTEST_HANG_SECONDS = 0.3
 
 
-def recognise(clues: Iterable[Fingerprint], target: str, case: Case, verdict: Verdict) -> Fingerprint | None:
+def recognise(fingerprints: Iterable[Fingerprint], target: str, case: Case, verdict: Verdict) -> Fingerprint | None:
     """The known failure that this one repeats, if any."""
-    alike = [clue for clue in clues if clue.target == target and (clue.kind, clue.signature) == verdict.symptom]
+    alike = [
+        fingerprint
+        for fingerprint in fingerprints
+        if fingerprint.target == target and (fingerprint.kind, fingerprint.signature) == verdict.symptom
+    ]
     whole = blamed = Part.whole(case)
     if verdict.mismatch:
         blamed = Part(case, case.graph.nodes_behind([case.graph.outputs[verdict.mismatch.output]]))
         if not verdict.mismatch.run:
-            alike = [clue for clue in alike if "a second run" not in clue.pattern.needs]
+            alike = [fingerprint for fingerprint in alike if "a second run" not in fingerprint.pattern.needs]
     # A fusion can also go wrong through a reader that lies elsewhere, so only lone nodes are ruled out.
-    matching = (clue for clue in alike if clue.pattern.matches(whole if len(clue.pattern.ops) > 1 else blamed))
+    matching = (
+        fingerprint
+        for fingerprint in alike
+        if fingerprint.pattern.matches(whole if len(fingerprint.pattern.ops) > 1 else blamed)
+    )
     systemic = (group[0] for need, group in systemic_groups(alike) if TRAITS[need].holds(blamed))
     return next(matching, None) or next(systemic, None)
 
@@ -214,12 +223,14 @@ def _finding(runner: Runner, progress: Progress, passes_on: tuple[str, ...]) -> 
     assert verdict.symptom
     kind: Kind = "flaky" if progress.flaky else verdict.symptom[0]
     explanation = progress.explanation or unexplained(case)
-    clue = Fingerprint(target.text, kind, verdict.symptom[1], explanation.pattern)
+    fingerprint = Fingerprint(target.text, kind, verdict.symptom[1], explanation.pattern)
     evidence = _evidence(runner, case, verdict)
     is_whole = progress.explanation is not None
     if progress.flaky and not case.after:  # This tells a replay to try it many times.
         case = replace(case, after=(case,))
-    found = Finding(clue, target.name, explanation.subjects, case, verdict.message, evidence, passes_on, is_whole)
+    found = Finding(
+        fingerprint, target.name, explanation.subjects, case, verdict.message, evidence, passes_on, is_whole
+    )
     return replace(found, culprit=FLAKY if progress.flaky else progress.culprit)
 
 

@@ -217,7 +217,7 @@ def test_no_false_alarm_on_a_runtime_that_rounds_differently(run_on, runtime):
 
 def test_an_add_that_is_off_by_32_ulps_is_found(run_on):
     (found,) = run_on(draw_batch(space_of(), 3, 0, 250), in_numpy("add_off_by_32_ulps")).reported()[:1]
-    assert found.finding.clue.kind == "wrong-value"
+    assert found.finding.fingerprint.kind == "wrong-value"
     assert [node.op for node in found.finding.case.graph.nodes] in (["Add"], ["BiasAdd"])
 
 

@@ -96,7 +96,9 @@ def test_the_matrix_tells_its_five_states_apart(run_on):
     assert states == {**failing, ("Max", "int32"): "pass", ("Xor", "bool"): "pass"}
     assert ("Xor", "float32") not in matrix(run, TARGET)
 
-    run.findings = {clue: replace(finding, known=Accepted("a", "A")) for clue, finding in run.findings.items()}
+    run.findings = {
+        fingerprint: replace(finding, known=Accepted("a", "A")) for fingerprint, finding in run.findings.items()
+    }
     assert matrix(run, TARGET)["Max", "float32"].state == "known"
     run.tallies[TARGET].cover(lone("Neg", counting(2)).graph, "unsupported")
     assert matrix(run, TARGET)["Neg", "float32"].state == "unsupported"

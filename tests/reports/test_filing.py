@@ -12,8 +12,9 @@ from filed import defect, filed, files_of, run_with, status_of
 from markdown_it import MarkdownIt
 from report_runs import HOSTILE
 
+from nnconform.backends.culprit import Culprit
 from nnconform.backends.registry import TARGETS
-from nnconform.conformance.findings.finding import Accepted, Culprit
+from nnconform.conformance.findings.finding import Accepted
 from nnconform.conformance.results.state import STATE, load_run
 from nnconform.conformance.triage.culprit import INQUIRIES, find_culprit
 from nnconform.conformance.triage.investigation import as_it_stands

@@ -39,7 +39,7 @@ def test_junit_follows_the_verdict():
     name = f"{entry.finding.title} ({entry.id})"
     assert junit_of(run) == {"judged enough cases": "passed", name: "failure", "Neg": "passed"}
 
-    run.findings = {entry.finding.clue: replace(entry.finding, known=Accepted(entry.id, entry.finding.title))}
+    run.findings = {entry.finding.fingerprint: replace(entry.finding, known=Accepted(entry.id, entry.finding.title))}
     run.cleared, run.remarks = [(TARGET, Accepted("gone", "Gone"))], [Remark("", "only a note")]
     assert junit_of(run) == {"judged enough cases": "passed", name: "skipped", "Gone (gone)": "passed", "Neg": "passed"}
 

@@ -19,10 +19,10 @@ from model_files import noise, onnx_file
 from report_runs import plain
 
 from nnconform.backends.cache import cache_root
+from nnconform.backends.culprit import Culprit
 from nnconform.commands.replay import reduce, replay
 from nnconform.commands.session import Options
 from nnconform.commands.stored import report
-from nnconform.conformance.findings.finding import Culprit
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.results.run import Remark
 from nnconform.conformance.triage.investigation import as_it_stands

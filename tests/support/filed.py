@@ -22,7 +22,7 @@ def files_of(run):
 
 
 def run_with(runner, finding):
-    run = Run(findings={finding.clue: finding})
+    run = Run(findings={finding.fingerprint: finding})
     run.admit(runner.target)
     return run
 

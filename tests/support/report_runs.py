@@ -7,9 +7,10 @@ from functools import cache
 import numpy as np
 from cases import chain, counting, in_numpy, lone
 
+from nnconform.backends.culprit import Culprit
 from nnconform.backends.registry import parse
 from nnconform.conformance.campaign.plan import Request
-from nnconform.conformance.findings.finding import Accepted, Culprit
+from nnconform.conformance.findings.finding import Accepted
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.readiness import prepare
 from nnconform.conformance.results.run import Remark, Run
@@ -61,10 +62,10 @@ def _found():
 
 
 def _run_of(*findings):
-    run = Run([Request("fuzz", seed=1)], findings={finding.clue: finding for finding in findings})
+    run = Run([Request("fuzz", seed=1)], findings={finding.fingerprint: finding for finding in findings})
     run.include(TARGET, _found()[0])
     for finding in findings:
-        run.tallies[TARGET].count(Verdict("failed", finding.clue.kind), valid=True)
+        run.tallies[TARGET].count(Verdict("failed", finding.fingerprint.kind), valid=True)
     return run
 
 
@@ -79,11 +80,13 @@ def crowded():
     """150 findings. The first has 64 nodes and the second a million elements. The rest are known."""
     _, large, wide, small = _found()
     known = (
-        replace(small, clue=replace(small.clue, signature=str(n)), known=Accepted(f"id-{n}", f"Defect {n}"))
+        replace(
+            small, fingerprint=replace(small.fingerprint, signature=str(n)), known=Accepted(f"id-{n}", f"Defect {n}")
+        )
         for n in range(148)
     )
-    run = _run_of(large, replace(wide, clue=replace(wide.clue, signature="wide")), *known)
-    run.hits[large.clue] = 2
+    run = _run_of(large, replace(wide, fingerprint=replace(wide.fingerprint, signature="wide")), *known)
+    run.hits[large.fingerprint] = 2
     return run
 
 
@@ -91,15 +94,23 @@ def hostile(text=HOSTILE):
     """With `text` wherever a target or a user has a say."""
     info, *_, small = _found()
     found = replace(small, culprit=Culprit(text, (text,), (text, text)))
-    clue, evidence = replace(found.clue, target=text), replace(found.evidence, actual=None)
+    fingerprint, evidence = replace(found.fingerprint, target=text), replace(found.evidence, actual=None)
     findings = [
-        replace(found, clue=replace(clue, kind="crash"), message=text, evidence=evidence, passes_on=(text,)),
-        replace(found, clue=replace(clue, signature="a"), known=Accepted("a", text, text, "javascript:alert(3)")),
-        replace(found, clue=replace(clue, signature="b"), known=Accepted("b", "Tracked", "In review", TRACKER)),
+        replace(
+            found, fingerprint=replace(fingerprint, kind="crash"), message=text, evidence=evidence, passes_on=(text,)
+        ),
+        replace(
+            found,
+            fingerprint=replace(fingerprint, signature="a"),
+            known=Accepted("a", text, text, "javascript:alert(3)"),
+        ),
+        replace(
+            found, fingerprint=replace(fingerprint, signature="b"), known=Accepted("b", "Tracked", "In review", TRACKER)
+        ),
     ]
     run = Run([Request("replay", (text,), selection=(text,), baseline=text)], errors=[text], oracles={"Oracle": text})
     run.include(text, replace(info, version=text, slack=(Slack("Max", text, 1e-9),), facts={text: text}))
-    run.findings = {finding.clue: finding for finding in findings}
+    run.findings = {finding.fingerprint: finding for finding in findings}
     run.cleared = [(text, Accepted("c", text, text, f"https://example.org/ {text}"))]
     run.remarks = [Remark(text, text, fails=True), Remark("", text)]
     run.tallies[text].count(Verdict("failed", "crash"), valid=True)

@@ -1,6 +1,6 @@
 """Placing a failure within Arm NN, whose optimizer cannot be turned off."""
 
-from nnconform.conformance.findings.finding import Culprit, Side
+from nnconform.backends.culprit import Culprit, Side
 from nnconform.conformance.triage.blame.trial import Trial, cannot_tell, with_graphs
 
 REFERENCE = {"backend": "CpuRef", "fastmath": "off"}  # It aborts on any option that is addressed to it.

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from nnconform.backends.builtin.stages import Stage
-from nnconform.conformance.findings.finding import Culprit
+from nnconform.backends.culprit import Culprit
 from nnconform.conformance.triage.blame.trial import Trial, cannot_tell, with_graphs
 from nnconform.graph.model import Case, Graph
 from nnconform.graph.validity import defects

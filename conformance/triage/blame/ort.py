@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from nnconform.conformance.findings.finding import Culprit
+from nnconform.backends.culprit import Culprit
 from nnconform.conformance.runner import Runner
 from nnconform.conformance.triage.blame.trial import Trial, with_graphs
 from nnconform.graph.builder import Builder

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from nnconform.conformance.findings.finding import Culprit
+from nnconform.backends.culprit import Culprit
 from nnconform.conformance.findings.messages import are_alike
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.runner import Runner

@@ -41,7 +41,7 @@ def release(run_on, monkeypatch):
 def outcome(run):
     return (
         run.exit_code(),
-        [entry.finding.clue.pattern.needs for entry in run.new()],
+        [entry.finding.fingerprint.pattern.needs for entry in run.new()],
         len(run.known()),
         len(run.fixed()),
     )
@@ -86,9 +86,9 @@ def test_an_entry_matches_its_own_defect_and_no_other_in_the_op(release, before,
 )
 def test_a_defect_may_be_flaky_in_one_run_only_but_a_flaky_entry_excuses_no_other(release, before, after, new):
     old = release(before, cases=CASES[:2] * 3)
-    assert [entry.finding.clue.kind == "flaky" for entry in old.new()] == ["sometimes" in before]
+    assert [entry.finding.fingerprint.kind == "flaky" for entry in old.new()] == ["sometimes" in before]
     run = release(after, accepted(old), CASES[:2] * 3 + CASES[3:4])
-    assert ([entry.finding.clue.kind for entry in run.new()], bool(run.reported())) == (new, True)
+    assert ([entry.finding.fingerprint.kind for entry in run.new()], bool(run.reported())) == (new, True)
 
 
 @pytest.mark.parametrize(("before", "after"), [("sometimes", "sometimes"), ("ranks", "ranks sometimes")])
@@ -96,7 +96,7 @@ def test_a_known_defect_that_is_flaky_does_not_excuse_another_op_that_is_flaky_b
     baseline = accepted(release(before, cases=CASES[:2] * 3))
     cases = CASES[1:2] * 6 + CASES[4:5] * 6
     run = release(f"{after}, and Add too", baseline, cases)
-    assert [(entry.finding.clue.kind, entry.finding.subjects) for entry in run.new()] == [("flaky", ("Add",))]
+    assert [(entry.finding.fingerprint.kind, entry.finding.subjects) for entry in run.new()] == [("flaky", ("Add",))]
 
 
 def test_an_entry_holds_on_other_seeds_and_its_case_is_not_counted(release):
@@ -196,7 +196,7 @@ def test_the_end_of_the_file_survives_adding_and_pruning(release, ending):
 
 
 def summed_up(baseline):
-    return [(e.accepted, e.clues, e.case.digest) for e in baseline.entries], baseline.supported
+    return [(e.accepted, e.fingerprints, e.case.digest) for e in baseline.entries], baseline.supported
 
 
 def test_format_1_opens_whole():

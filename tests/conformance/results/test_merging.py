@@ -53,5 +53,5 @@ def test_a_case_that_is_interrupted_is_counted_for_no_target_and_comes_again(run
 def test_a_finding_past_the_limits_of_a_case_file_is_stored(runner_for, tmp_path):
     runner, case = runner_for(unruly("shouts")), lone("Tanh", counting(*[1] * 7))
     finding = as_it_stands(runner, case, runner.examine(case))
-    (tmp_path / "run.json").write_bytes(format_state(Run(findings={finding.clue: finding})))
-    assert load_run(tmp_path).findings[finding.clue].case.digest == case.digest
+    (tmp_path / "run.json").write_bytes(format_state(Run(findings={finding.fingerprint: finding})))
+    assert load_run(tmp_path).findings[finding.fingerprint].case.digest == case.digest

@@ -43,8 +43,8 @@ def drawn(seed, *ops):
 def test_a_misbehaving_target_gives_one_finding_and_the_run_goes_on(run_on, runtime, kind, message):
     run = run_on([INNOCENT, WITH_TANH, INNOCENT, WITH_TANH, INNOCENT], unruly(runtime), timeout=1)
     (entry,) = run.reported()
-    assert (entry.finding.clue.kind, entry.finding.message, entry.hits) == (kind, message, 2)
-    assert entry.finding.clue.pattern.ops == (("Tanh",),)
+    assert (entry.finding.fingerprint.kind, entry.finding.message, entry.hits) == (kind, message, 2)
+    assert entry.finding.fingerprint.pattern.ops == (("Tanh",),)
     assert run.counts(unruly(runtime))["passed"] == 3
 
 
@@ -65,7 +65,7 @@ def test_a_hung_worker_is_ended_with_its_children(runner_for):
 def test_an_innocent_case_is_not_blamed_for_earlier_damage(run_on):
     run = run_on([INNOCENT, WITH_TANH, INNOCENT], target := unruly("damages_the_next_case"))
     (entry,) = run.reported()
-    assert (entry.finding.clue.kind, run.counts(target)["failed"]) == ("flaky", 1)
+    assert (entry.finding.fingerprint.kind, run.counts(target)["failed"]) == ("flaky", 1)
     assert [earlier.digest for earlier in entry.finding.case.after] == [WITH_TANH.digest]
 
 
@@ -74,7 +74,7 @@ def test_a_flaky_finding_fails_again_when_it_is_replayed(run_on, tmp_path, runti
     (entry,) = run_on([WITH_TANH, *[INNOCENT] * 24], unruly(runtime)).reported()
     (tmp_path / "case.json").write_text(format_case(entry.finding.case))
     again = run_on([load_case(tmp_path / "case.json")], unruly(runtime))
-    assert (again.exit_code(), [entry.finding.clue.kind for entry in again.new()]) == (1, ["flaky"])
+    assert (again.exit_code(), [entry.finding.fingerprint.kind for entry in again.new()]) == (1, ["flaky"])
     assert run_on([load_case(tmp_path / "case.json")], "ort").exit_code() == 0
 
 
@@ -88,7 +88,7 @@ def test_only_a_timeout_that_never_comes_back_is_let_go(run_on, tmp_path, monkey
 
 def test_a_failure_that_comes_and_goes_is_one_flaky_finding(run_on):
     (entry,) = run_on([INNOCENT, WITH_TANH] * 20, unruly("wrong_every_seventh_call")).reported()
-    assert entry.finding.clue.kind == "flaky"
+    assert entry.finding.fingerprint.kind == "flaky"
     assert entry.hits > 1
 
 
@@ -96,7 +96,7 @@ def test_inputs_baked_in_at_the_first_run_are_found(run_on):
     builder = Builder()
     case = builder.case(builder.node("Neg", builder.input(f32([1, 2]), f32([3, 4]))))
     (entry,) = run_on([case], unruly("bakes_in_its_first_inputs")).reported()
-    assert (entry.finding.clue.pattern.needs, entry.finding.evidence.run) == (("a second run",), 1)
+    assert (entry.finding.fingerprint.pattern.needs, entry.finding.evidence.run) == (("a second run",), 1)
 
 
 def test_only_an_adaptive_batch_skips_known_crashes(run_on):
@@ -122,12 +122,12 @@ def test_one_defect_is_one_finding_with_one_id_on_every_seed(run_on, runtime, op
 
 def test_two_defects_in_one_op_stay_apart_in_any_order(run_on):
     run = run_on(drawn(1, "Sub"), in_numpy("two_faults_in_sub"))
-    needs = {entry.finding.clue.pattern.needs[:1] for entry in run.reported()}
+    needs = {entry.finding.fingerprint.pattern.needs[:1] for entry in run.reported()}
     assert needs == {("different ranks",), ("an integer above 2^24",)}
     findings = list(run.findings.values())
     shuffled = random.Random(1).sample(findings, len(findings))
-    assert [[f.clue for f in g] for g in group_duplicates(shuffled)] == [
-        [f.clue for f in g] for g in group_duplicates(findings)
+    assert [[f.fingerprint for f in g] for g in group_duplicates(shuffled)] == [
+        [f.fingerprint for f in g] for g in group_duplicates(findings)
     ]
 
 
@@ -146,19 +146,19 @@ def test_invalid_cases_alone_do_not_make_a_run_count(run_on):
 
 def test_failures_that_need_a_used_worker_do_not_leave_a_run_green(run_on):
     (entry,) = run_on([INNOCENT] * 50, unruly("aborts_every_25th_call")).reported()
-    assert (entry.finding.clue.kind, entry.finding.message) == ("flaky", "SIGABRT")
+    assert (entry.finding.fingerprint.kind, entry.finding.message) == ("flaky", "SIGABRT")
 
 
 def test_a_wrong_value_upstream_does_not_hide_a_crash(run_on):
     (entry,) = run_on([chain(counting(1), ("Neg",), ("Tanh",))], unruly("wrong_neg_and_a_crash_after_it")).reported()
-    assert (entry.finding.clue.kind, len(entry.finding.case.graph.nodes)) == ("crash", 2)
+    assert (entry.finding.fingerprint.kind, len(entry.finding.case.graph.nodes)) == ("crash", 2)
 
 
 def test_a_later_nodes_complaint_is_a_hit_of_the_defect_that_caused_it(run_on):
     cases = [lone("Tanh", counting(2)), chain(counting(2), ("Tanh",), ("Neg",))]
     for order in (cases, cases[::-1]):
         (entry,) = run_on(order, unruly("tanh_loses_its_shape")).reported()
-        assert (entry.finding.clue.kind, entry.hits, entry.duplicates) == ("wrong-shape", 2, ())
+        assert (entry.finding.fingerprint.kind, entry.hits, entry.duplicates) == ("wrong-shape", 2, ())
 
 
 def test_arm_nn_keeps_its_process_through_invalid_graphs_and_known_crashes(run_on, monkeypatch):
@@ -176,8 +176,8 @@ def test_arm_nn_keeps_its_process_through_invalid_graphs_and_known_crashes(run_o
 
 def test_a_systemic_trait_explains_only_the_nodes_that_have_it():
     needs = ("an integer above 2^24",)
-    clues = [Fingerprint("t", "wrong-value", "", Pattern(((op,),), needs=needs)) for op in ("Add", "Mul")]
+    fingerprints = [Fingerprint("t", "wrong-value", "", Pattern(((op,),), needs=needs)) for op in ("Add", "Mul")]
     builder = Builder()
     case = builder.case(builder.node("Abs", builder.input(i32([2**30]))), builder.node("Tanh", builder.input(f32([1]))))
     verdicts = [Verdict("failed", "wrong-value", mismatch=Mismatch("wrong-value", 0, output)) for output in (0, 1)]
-    assert [recognise(clues, "t", case, verdict) for verdict in verdicts] == [clues[0], None]
+    assert [recognise(fingerprints, "t", case, verdict) for verdict in verdicts] == [fingerprints[0], None]
