@@ -25,6 +25,7 @@ from nnconform.conformance.campaign import batch, plan
 from nnconform.conformance.campaign.batch import Batch, run_slice
 from nnconform.conformance.findings.finding import Fingerprint
 from nnconform.conformance.runner import Runner
+from nnconform.conformance.triage.attribution import Attribution
 from nnconform.generators import strategies
 from nnconform.generators.space import space_of
 from nnconform.oracles import expectation, panel
@@ -35,12 +36,12 @@ STAGES = {
     "the oracles": [(panel, "_ask")],
     "asking": [(Worker, "run")],
     "comparing": [(expectation.Expectation, "mismatch"), (panel, "identical"), (conformance.runner, "identical")],
-    "recognising": [(batch, "recognise"), (batch._Slice, "_may_repeat")],
+    "recognising": [(Attribution, "_recognised"), (batch._Desk, "_may_repeat")],
     "sampling": [(batch, "traits_of"), (Worker, "rewrites")],
-    "triage": [(batch._Slice, "_follow_up")],
+    "triage": [(Attribution, "_investigated")],
 }
 """What is timed for each. A stage inside another belongs to the outer one."""
-WITH_CHILDREN = ("the oracles", "sampling", "triage")
+WITH_CHILDREN = ("the oracles", "recognising", "sampling", "triage")
 """These keep the time that they make other processes spend. All the target's other time is on new cases."""
 
 
@@ -85,8 +86,8 @@ def run_cases(runner: Runner, seed: int, count: int, fingerprints: tuple[Fingerp
         cases = strategies.draw_batch(space, seed, index, min(plan.BATCH_SIZE, count - start))
         rest: Batch | None = Batch(partial(list, cases), (runner.target,), adaptive=True, quick=True)
         while rest:
-            outcome = run_slice(replace(rest, fingerprints=fingerprints), [runner], lambda: False)
-            rest, fingerprints = outcome.rest, (*fingerprints, *(finding.fingerprint for finding in outcome.findings))
+            done = run_slice(replace(rest, fingerprints=fingerprints), [runner], lambda: False)
+            rest, fingerprints = done.rest, (*fingerprints, *(found.fingerprint for found in done.outcome.findings))
     return fingerprints
 
 

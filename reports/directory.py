@@ -4,7 +4,6 @@ that the user added or edited.
 
 import contextlib
 import errno
-import fcntl
 import hashlib
 import os
 import time
@@ -13,12 +12,15 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
+from filelock import FileLock, Timeout
+
 from nnconform.conformance.results.state import STATE, holds_a_run
 from nnconform.graph.documents import write_whole
 from nnconform.graph.errors import InputError
 
 LEDGER = ".nnconform-files"
 """A line for each file that we wrote: its SHA-256 and its path. A file that was edited since is not ours."""
+LOCK = ".nnconform-lock"
 EARLIER = "earlier"
 PAGES = ("report.html", "junit.xml", "summary.md")
 _VERDICTS = ("summary.json", *PAGES)
@@ -38,12 +40,13 @@ class RunDirectory:
         try:
             with contextlib.ExitStack() as opening:
                 path.mkdir(parents=True, exist_ok=True)
-                opening.callback(os.close, lock := os.open(path, os.O_RDONLY))
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if not (path / LOCK).exists():  # Somebody else's folder is refused before it gets a file of ours.
+                    self._read_ledger()
+                opening.enter_context(FileLock(path / LOCK, blocking=False))
                 self._read_ledger()
                 self._make_way(goes_on)
                 self._closing = opening.pop_all()
-        except BlockingIOError:
+        except Timeout:
             raise InputError(f"--out {path} is in use by another run") from None
         except OSError as error:
             cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror

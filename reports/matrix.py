@@ -30,7 +30,7 @@ def matrix(run: Run, target: str) -> dict[Pair, Standing]:
     blamed: dict[Pair, Reported] = {}
     for entry in (*run.new(), *run.known()):
         if entry.finding.fingerprint.target == target:
-            for pair in (pair for member in (entry.finding, *entry.duplicates) for pair in _blamed(member, passing)):
+            for pair in (pair for member in entry.members for pair in _blamed(member, passing)):
                 blamed.setdefault(pair, entry)
 
     def standing(op: str, dtype: str) -> Standing:
@@ -49,6 +49,6 @@ def _blamed(finding: Finding, passing: set[Pair]) -> Iterator[Pair]:
     yield from ((node.op, working_dtype(graph, node)) for node in graph.nodes)
     for node, ops in zip(graph.nodes, pattern.ops, strict=False):
         own = working_dtype(graph, node)
-        yield from ((op, own if own in OPS[op].dtypes else OPS[op].dtypes[0]) for op in ops)
+        yield from ((op, own if own in OPS[op].dtypes else OPS[op].dtypes[0]) for op in ops if op in OPS)
     yield from ((graph.nodes[0].op, dtype) for dtype in pattern.dtypes)
     yield from passing & {(op, dtype) for op in pattern.ops[0] for dtype in pattern.dtypes or DTYPES}

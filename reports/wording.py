@@ -8,7 +8,8 @@ from urllib.parse import quote
 
 from nnconform.conformance.campaign.plan import Request
 from nnconform.conformance.findings.finding import Finding
-from nnconform.conformance.results.run import Remark, Reported, Run
+from nnconform.conformance.results.run import Reported, Run
+from nnconform.conformance.results.tally import Remark
 from nnconform.conformance.runner import TargetInfo
 from nnconform.graph.errors import Exit
 from nnconform.graph.model import Array, TensorType

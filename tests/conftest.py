@@ -53,9 +53,9 @@ def run_on(runner_for):
             run.admit(runner.target)
         batch = Batch(lambda: cases, tuple(runner.target for runner in runners), adaptive=adaptive)
         while batch:
-            outcome = run_slice(batch, runners, lambda: False)
-            run.add(outcome)
-            batch = outcome.rest
+            done = run_slice(batch, runners, lambda: False)
+            run.add(done.outcome)
+            batch = done.rest
         return run
 
     return run_cases

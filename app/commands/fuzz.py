@@ -9,7 +9,7 @@ from nnconform.commands.console import say
 from nnconform.commands.session import Options, Session, cores
 from nnconform.conformance.campaign.cluster_job import cluster_at
 from nnconform.conformance.campaign.local_job import LocalJob
-from nnconform.conformance.campaign.plan import Request, fuzzing
+from nnconform.conformance.campaign.plan import GENERATOR, Request, fuzzing
 from nnconform.conformance.campaign.scheduler import Campaign
 from nnconform.conformance.results.run import Run
 from nnconform.conformance.results.state import load_run
@@ -68,7 +68,7 @@ def _begun(asked: Request) -> Run:
         raise InputError("--shard needs --seed, so that every shard is part of the same run")
     seed = secrets.randbelow(10**9) if asked.seed is None else asked.seed
     seconds = None if asked.cases is not None else asked.seconds or DEFAULT_SECONDS
-    return Run([replace(asked, seed=seed, seconds=seconds)])
+    return Run([replace(asked, seed=seed, seconds=seconds, generator=GENERATOR)])
 
 
 def _resumed(asked: Request, out: Path) -> Run:
@@ -76,7 +76,8 @@ def _resumed(asked: Request, out: Path) -> Run:
     run = load_run(out)
     if run.merged or run.requests[0].command != "fuzz":
         raise InputError(f"--resume goes on with a run of `fuzz`, and {out} holds something else")
-    stored = run.requests[0]
+    if (stored := run.requests[0]).generator != GENERATOR:
+        raise InputError(f"--resume: the run in {out} is from a release whose seeds give other cases; start a new one")
     stored = replace(stored, seconds=stored.seconds and (asked.seconds or stored.seconds))
     for field in fields(Request):
         given, before = getattr(asked, field.name), getattr(stored, field.name)

@@ -14,7 +14,8 @@ from nnconform.commands.console import say, stderr, stdout
 from nnconform.conformance.baseline.file import load_baseline
 from nnconform.conformance.baseline.standing import Baseline
 from nnconform.conformance.readiness import enlist
-from nnconform.conformance.results.run import Remark, Run
+from nnconform.conformance.results.run import Run
+from nnconform.conformance.results.tally import Remark
 from nnconform.conformance.runner import Target
 from nnconform.graph.ops.slack import Slack
 from nnconform.reports.directory import PAGES, RunDirectory
@@ -79,7 +80,7 @@ class Session:
         targets = [self.baseline.applied_to(self._loosened(target)) for target in started]
         for target in targets:
             self.run.admit(target)
-        named = {entry.fingerprints[0].target for entry in self.baseline.entries} | self.baseline.supported.keys()
+        named = {entry.target for entry in self.baseline.entries} | self.baseline.supported.keys()
         remark = Remark("", f"the baseline names none of these targets, only {', '.join(sorted(named))}")
         if named and named.isdisjoint(target.name for target in targets) and remark not in self.run.remarks:
             self.run.remarks.append(remark)

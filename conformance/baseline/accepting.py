@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from itertools import count, groupby, pairwise, takewhile
 from typing import Any
@@ -12,7 +12,8 @@ import tomlkit
 from nnconform.backends.registry import target_name
 from nnconform.conformance.baseline.file import FORMAT, parse_baseline
 from nnconform.conformance.baseline.standing import Baseline
-from nnconform.conformance.findings.finding import Accepted, Entry, Fingerprint
+from nnconform.conformance.findings.covers import covers
+from nnconform.conformance.findings.finding import Accepted, Entry, Finding, Fingerprint
 from nnconform.conformance.results.run import Reported, Run
 from nnconform.graph.casefile import format_case
 from nnconform.graph.documents import located
@@ -39,25 +40,17 @@ def accept(text: str, runs: Sequence[Run], note: Accepted, prune: bool) -> tuple
     for key in [key for key, value in document.items() if value == []]:
         del document[key]
     tables = _member(document, "known", tomlkit.aot())
-    found = (
-        reported for run in runs for reported in run.reported() if reported.finding.fingerprint.target in run.tested()
-    )
-    for entry in (_as_entry(reported, note) for reported in found):
-        position = next((at for at, old in enumerate(known) if _are_one(old, entry)), None)
+    for reported, cleared in _findings(runs):
+        entry = _as_entry(reported, note, known)
+        position = next((at for at, old in enumerate(known) if _belongs(reported.finding, old, cleared)), None)
         if position is None:
             known.append(entry)
             tables.append(_table(entry))
             changes["added"] += 1
-        elif extra := [
-            fingerprint
-            for fingerprint in entry.fingerprints
-            if not any(_alike(fingerprint, old) for old in known[position].fingerprints)
-        ]:
+        elif extra := _distinct(known[position].fingerprints, entry.fingerprints):
             old = known[position]
             known[position] = replace(old, fingerprints=(*old.fingerprints, *extra))
-            _member(tables[position], "patterns", []).extend(
-                _pattern(fingerprint, old.fingerprints[0].kind) for fingerprint in extra
-            )
+            _member(tables[position], "patterns", []).extend(_pattern(new, old.fingerprints[0].kind) for new in extra)
             changes["widened"] += 1
     _record_support(document, baseline, runs)
     text = tomlkit.dumps(document)
@@ -70,7 +63,7 @@ def accept(text: str, runs: Sequence[Run], note: Accepted, prune: bool) -> tuple
 
 
 def _without(text: str, positions: Set[int]) -> str:
-    """On the text, as to the TOML library a comment belongs to the entry above it."""
+    """This edits the text, because the TOML library would give each comment to the entry above it."""
     starts = [0, *(match.start() for match in _TABLE.finditer(text)), len(text)]
     blocks = (text[start:end] for start, end in pairwise(starts))
     numbers = count()
@@ -84,35 +77,53 @@ def _tail(block: str) -> str:
 
 
 def _member(table: Any, key: str, default: Any) -> Any:
-    """Whatever letter case the key was typed in."""
+    """The key may have been typed in any letter case."""
     return table.setdefault(next((typed for typed in table if typed.strip().lower() == key), key), default)
 
 
-def _as_entry(reported: Reported, note: Accepted) -> Entry:
-    finding = reported.finding
-    fingerprints = (
-        replace(member.fingerprint, target=finding.target_name) for member in (finding, *reported.duplicates)
+def _findings(runs: Sequence[Run]) -> Iterator[tuple[Reported, Set[str]]]:
+    """Each finding of a tested target, with the ids of the entries whose cases passed on that target."""
+    for run in runs:
+        for reported in run.reported():
+            if (target := reported.finding.fingerprint.target) in run.tested():
+                yield reported, {accepted.id for text, accepted in run.cleared if text == target}
+
+
+def _belongs(finding: Finding, entry: Entry, cleared: Set[str]) -> bool:
+    if entry.target != finding.target_name:
+        return False
+    if finding.known and finding.known.id == entry.accepted.id:
+        return True
+    is_covered = any(covers(known, finding.failure) == "same" for known in entry.fingerprints)
+    return (is_covered and entry.accepted.id not in cleared) or (
+        finding.case.digest == entry.case.digest and finding.fingerprint.kind == entry.fingerprints[0].kind
     )
-    accepted = finding.known or replace(note, id=finding.id, title=finding.title)
-    return Entry(accepted, tuple(dict.fromkeys(fingerprints)), finding.case)
 
 
-def _alike(first: Fingerprint, second: Fingerprint) -> bool:
-    return replace(first, signature=second.signature) == second
+def _as_entry(reported: Reported, note: Accepted, known: Sequence[Entry]) -> Entry:
+    finding = reported.finding
+    fingerprints = [replace(one.fingerprint, target=finding.target_name) for one in (finding, *reported.duplicates)]
+    taken = {entry.accepted.id for entry in known if entry.target == finding.target_name}
+    id_ = next(id_ for number in count(1) if (id_ := finding.id + f"-{number}" * (number > 1)) not in taken)
+    accepted = finding.known or replace(note, id=id_, title=finding.title)
+    return Entry(accepted, tuple(_distinct((), fingerprints)), finding.case)
 
 
-def _are_one(old: Entry, new: Entry) -> bool:
-    same_id = (old.fingerprints[0].target, old.accepted.id) == (new.fingerprints[0].target, new.accepted.id)
-    return same_id or any(_alike(new.fingerprints[0], fingerprint) for fingerprint in old.fingerprints)
+def _distinct(old: Sequence[Fingerprint], new: Sequence[Fingerprint]) -> list[Fingerprint]:
+    """The new fingerprints that would recognise a failure which the others would not."""
+    seen: dict[object, Fingerprint | None] = {}
+    for position, fingerprint in enumerate((*old, *new)):
+        seen.setdefault((fingerprint.kind, fingerprint.pattern.trigger), fingerprint if position >= len(old) else None)
+    return [fingerprint for fingerprint in seen.values() if fingerprint]
 
 
 def _is_fixed(entry: Entry, runs: Sequence[Run]) -> bool:
-    """On every variant of its target that ran."""
+    """Whether it is fixed on every variant of its target that ran."""
     fixed = [
         (text, entry.accepted.id) in {(target, accepted.id) for target, accepted in run.fixed()}
         for run in runs
         for text, target in run.targets.items()
-        if target.name == entry.fingerprints[0].target
+        if target.name == entry.target
     ]
     return bool(fixed) and all(fixed)
 
@@ -136,6 +147,7 @@ def _pattern(fingerprint: Fingerprint, usual_kind: str) -> Any:
         "dtypes": list(pattern.dtypes),
         "kind": fingerprint.kind if fingerprint.kind != usual_kind else "",
         "message": fingerprint.signature,
+        "passes": list(fingerprint.passes),
     }
     table.update({key: value for key, value in fields.items() if value})
     return table

@@ -8,7 +8,7 @@ from typing import Any, cast, get_args
 from nnconform.backends.registry import target_name
 from nnconform.conformance.baseline.standing import Baseline
 from nnconform.conformance.findings.finding import Accepted, Entry, Fingerprint
-from nnconform.conformance.findings.pattern import Pattern
+from nnconform.conformance.findings.pattern import ANY_OP, Pattern
 from nnconform.conformance.findings.traits import TRAITS
 from nnconform.conformance.judge import Kind
 from nnconform.graph.casefile import parse_case
@@ -74,17 +74,18 @@ def _kind(text: Any) -> Kind:
 
 
 def _fingerprint(target: str, kind: Kind, table: Any) -> Fingerprint:
-    fields = entries(table, ("ops",), ("links", "needs", "dtypes", "message", "kind"))
-    ops = tuple(tuple(choose_name("op", op, OPS) for op in node.split("|")) for node in texts("ops", fields["ops"]))
+    fields = entries(table, ("ops",), ("links", "needs", "dtypes", "message", "kind", "passes"))
+    ops = tuple(
+        tuple(choose_name("op", op, (*OPS, *ANY_OP)) for op in node.split("|")) for node in texts("ops", fields["ops"])
+    )
     links = [integers("a link", link) for link in typed("links", fields.get("links", []), list)]
     if not ops or any(len(link) != 2 or not 0 <= link[0] < link[1] < len(ops) for link in links):
         raise InputError("a pattern has at least one node, and a link is the positions of a node and a later one")
     needs = tuple(choose_name("trait", name, TRAITS) for name in texts("needs", fields.get("needs", [])))
     dtypes = tuple(choose_name("dtype", name, DTYPES) for name in texts("dtypes", fields.get("dtypes", [])))
     pattern = Pattern(ops, tuple((source, reader) for source, reader in links), needs, dtypes)
-    return Fingerprint(
-        target, _kind(fields.get("kind", kind)), typed("message", fields.get("message", ""), str), pattern
-    )
+    message, passes = typed("message", fields.get("message", ""), str), texts("passes", fields.get("passes", []))
+    return Fingerprint(target, _kind(fields.get("kind", kind)), message, pattern, tuple(passes))
 
 
 def _numbers(ranges: str) -> Iterator[int]:

@@ -16,10 +16,10 @@ from typing import Any
 from nnconform.backends import registry
 from nnconform.backends.registry import Spec
 from nnconform.backends.target import Unavailable
-from nnconform.conformance.campaign.batch import Batch, Outcome
+from nnconform.conformance.campaign.batch import Batch, Slice
 from nnconform.conformance.campaign.local_job import Job, LocalJob
 from nnconform.conformance.readiness import prepare
-from nnconform.conformance.results.tally import Tally
+from nnconform.conformance.results.tally import Outcome, Tally
 from nnconform.conformance.runner import Target
 from nnconform.graph.errors import InputError
 
@@ -110,7 +110,7 @@ def _oracles_here() -> dict[str, str]:
     return _post.oracles
 
 
-def _run_here(client: str, batch: Batch, specs: Sequence[Spec]) -> Outcome | str:
+def _run_here(client: str, batch: Batch, specs: Sequence[Spec]) -> Slice | str:
     if _post.client not in ("", client):  # Another run may have another baseline, or another build of a target.
         _leave()
     _post.client, errors = client, {}
@@ -120,16 +120,16 @@ def _run_here(client: str, batch: Batch, specs: Sequence[Spec]) -> Outcome | str
         except Unavailable as error:
             errors[target.text] = Tally(error=f"did not start on a worker of the cluster: {error}")
     if errors:
-        return Outcome(errors, rest=batch)
+        return Slice(Outcome(errors), batch)
     _oracles_here()
     assert _post.job
     try:
         _post.job.send(replace(batch, targets=tuple(_post.targets[target.text] for target in batch.targets)))
-        outcome: Outcome | str = _post.job.connection.recv()
+        reply: Slice | str = _post.job.connection.recv()
     except (EOFError, OSError):
         _leave()
         raise RuntimeError("a job died") from None
-    return outcome
+    return reply
 
 
 def _set_up_here(target: Target, spec: Spec) -> Target:

@@ -31,7 +31,7 @@ _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 class Job(Protocol):
-    """The parent's end. The job first sends the oracles' versions, and then an `Outcome` for each `Batch`.
+    """The parent's end. The job first sends the oracles' versions, and then a `Slice` for each `Batch`.
 
     If the run cannot go on, the job sends a string that says why.
     """

@@ -14,8 +14,9 @@ from nnconform.graph.errors import InputError
 from nnconform.graph.model import Case
 
 BATCH_SIZE = 250
+GENERATOR = 2
 _SMALL_BATCH_SIZE = 50
-"""For a run of fewer than four batches, so that it can still be shared among a few machines."""
+"""A run of fewer than four batches uses smaller ones, so that a few machines can still share it."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Request:
     baseline: str | None = field(default=None, compare=False)
     """Its path, which may differ from one shard's machine to the next."""
     timeout: float | None = field(default=None, compare=False)
+    generator: int | None = None
+    """For `fuzz`, the number of the generator, which decides what cases a seed gives."""
 
     def whole(self) -> "Request":
         """The run that this is a shard of."""
@@ -44,18 +47,18 @@ class Request:
 
 @dataclass
 class Bookmark:
-    """Every batch before `drawn` has been counted, but for the rest of those that are `unfinished`."""
+    """How far a run has come. Every batch before `drawn` has been counted, unless it is `unfinished`."""
 
     drawn: int = 0
     unfinished: dict[int, tuple[int, tuple[Fingerprint, ...]]] = field(default_factory=dict)
-    """For each, the next case and what the earlier ones showed."""
+    """For each such batch, the position of its next case and the fingerprints that it has found."""
 
 
 @dataclass(frozen=True)
 class Plan:
     batches: Callable[[Sequence[Target]], Iterator[Cases]]
     most_jobs: int | None = None
-    """As many as it can keep busy."""
+    """How many jobs it can keep busy."""
     seconds: float | None = None
     adaptive: bool = False
     """Each batch is told what the others have found."""

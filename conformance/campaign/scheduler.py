@@ -6,7 +6,7 @@ from dataclasses import replace
 from multiprocessing.connection import wait
 from typing import Self
 
-from nnconform.conformance.campaign.batch import Batch, Outcome
+from nnconform.conformance.campaign.batch import Batch, Slice
 from nnconform.conformance.campaign.local_job import GRACE_SECONDS, STOP, WIND_DOWN, Job
 from nnconform.conformance.campaign.plan import Bookmark, Plan
 from nnconform.conformance.results.run import Run
@@ -94,10 +94,10 @@ class Campaign:
         self._working_on.pop(job, None)
         job.close()
 
-    def _receive(self, job: Job, message: Outcome | dict[str, str] | str) -> None:
+    def _receive(self, job: Job, message: Slice | dict[str, str] | str) -> None:
         run, lane, batch = self._run, self._lanes[job], None
-        if isinstance(message, Outcome):
-            run.add(message)
+        if isinstance(message, Slice):
+            run.add(message.outcome)
             lane.mark(self._working_on[job], batch := message.rest)
         elif isinstance(message, str):
             run.errors += [message] * (message not in run.errors)

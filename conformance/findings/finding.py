@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from nnconform.backends.culprit import Culprit
@@ -10,6 +10,7 @@ from nnconform.conformance.findings.pattern import Pattern
 from nnconform.conformance.judge import Kind
 from nnconform.conformance.triage.reducer import complexity
 from nnconform.graph.model import Array, Case
+from nnconform.graph.validity import working_dtype
 
 _OUTCOMES: Mapping[Kind, str] = {
     "wrong-value": "gives wrong values",
@@ -23,14 +24,55 @@ _OUTCOMES: Mapping[Kind, str] = {
 }
 
 
+UNRULY = frozenset({"crash", "hang", "flaky"})
+"""Damaged memory can end in any of these."""
+OVERRUNNING = frozenset({"accepted-invalid", "wrong-shape"})
+"""After these, the target may have written past the end of a tensor."""
+DAMAGING = UNRULY | OVERRUNNING
+
+
 @dataclass(frozen=True, order=True)
 class Fingerprint:
-    """Enough to recognise another failure as a repeat."""
+    """What a reduced failure needs. It is enough to recognise another failure as a repeat."""
 
     target: str
     kind: Kind
     signature: str
     pattern: Pattern
+    passes: tuple[str, ...] = ()
+    """The optimizer's passes that are at fault, if they could be named."""
+
+    @property
+    def is_an_assertion(self) -> bool:
+        return self.signature.startswith("SIGABRT") and "assert" in self.signature.lower()
+
+
+@dataclass(frozen=True, eq=False)
+class Failure:
+    """A failing case, and the results of the experiments that have been made on it."""
+
+    case: Case
+    kind: Kind
+    signature: str
+    fails_without: Mapping[Pattern, bool] = field(default_factory=dict)
+    """For each known trigger that was taken out of the case, whether it still failed."""
+    fingerprint: Fingerprint | None = None
+    """It has one once it is reduced."""
+    needless: tuple[str, ...] = ()
+    """The traits that the reduced case has, and fails without."""
+
+    @staticmethod
+    def of(case: Case, fingerprint: Fingerprint, needless: tuple[str, ...] = ()) -> "Failure":
+        return Failure(case, fingerprint.kind, fingerprint.signature, {}, fingerprint, needless)
+
+
+def id_of(target_name: str, fingerprint: Fingerprint, reduced: Case) -> str:
+    """It is the same for one defect whatever the seed, the target's options, the message and the types tried."""
+    pattern, graph = fingerprint.pattern.trigger, reduced.graph
+    dtype = "" if pattern.is_for_any_op else working_dtype(graph, graph.nodes[0])
+    identity = (target_name, fingerprint.kind, pattern.outline(), pattern.links, pattern.needs, dtype)
+    suffix = hashlib.sha256(repr(identity).encode()).hexdigest()[:4]
+    return "-".join((fingerprint.kind, *pattern.outline()[:3], suffix)).lower()
 
 
 @dataclass(frozen=True)
@@ -67,15 +109,22 @@ class Entry:
     """They hold the target's name, without options. The first describes the case."""
     case: Case
 
+    @property
+    def target(self) -> str:
+        return self.fingerprints[0].target
+
 
 @dataclass(frozen=True, eq=False)
 class Finding:
     fingerprint: Fingerprint
+    own_id: str
+    """Its id unless a baseline knows it by another."""
     target_name: str
     subjects: tuple[str, ...]
     case: Case
     message: str
     evidence: Evidence
+    needless: tuple[str, ...] = ()
     passes_on: tuple[str, ...] = ()
     reduced: bool = True
     """False if the run ended before it was reduced and explained."""
@@ -83,15 +132,14 @@ class Finding:
     culprit: Culprit | None = None
     """None if it was not looked for: the run ended first, or the case is a baseline's own."""
 
-    @cached_property
+    @property
     def id(self) -> str:
-        """The same for the same defect, whatever the seed, the target's options or its message."""
-        if self.known:
-            return self.known.id
-        kind, pattern = self.fingerprint.kind, self.fingerprint.pattern
-        identity = (self.target_name, kind, pattern.outline(), pattern.links, pattern.needs, pattern.dtypes)
-        suffix = hashlib.sha256(repr(identity).encode()).hexdigest()[:4]
-        return "-".join((kind, *pattern.outline()[:3], suffix)).lower()
+        return self.known.id if self.known else self.own_id
+
+    @cached_property
+    def failure(self) -> Failure:
+        failure = Failure.of(self.case, self.fingerprint, self.needless)
+        return failure if self.reduced else replace(failure, fingerprint=None)
 
     @property
     def title(self) -> str:
@@ -114,8 +162,12 @@ class Finding:
         pattern = self.fingerprint.pattern
         breadth = (len(pattern.ops), len(pattern.needs), -sum(map(len, pattern.ops)), bool(pattern.dtypes))
         case = (complexity(self.case), self.case.digest)
-        return (not self.reduced, *breadth, self.id, *case, self.message, not self.culprit)
-
-
-UNRULY = {"crash", "hang", "flaky"}
-"""What damaged memory can end in."""
+        return (
+            not self.reduced,
+            self.fingerprint.kind in ("accepted-invalid", "flaky"),
+            *breadth,
+            self.id,
+            *case,
+            self.message,
+            not self.culprit,
+        )

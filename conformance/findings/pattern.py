@@ -1,32 +1,53 @@
-"""What a graph must contain to show a defect. With the kind, this is a finding's identity."""
+"""What a graph must contain to show a defect."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from nnconform.conformance.findings.traits import TRAITS, Part
+from nnconform.conformance.findings.traits import INVALIDITIES, TRAITS, UNUSUAL, Part
 from nnconform.graph.model import FLOATS, INTEGERS, QUANTIZED, Graph, Node
 from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import working_dtype
 
+ANY_OP = ("any",)
 _GROUPS = {"floats": FLOATS, "integers": INTEGERS, "quantized types": QUANTIZED}
 
 
 @dataclass(frozen=True, order=True)
 class Pattern:
     ops: tuple[tuple[str, ...], ...]
-    """For each node, the ops that fail in its place."""
+    """For each node, the ops that fail in its place, or `ANY_OP`."""
     links: tuple[tuple[int, int], ...] = ()
     """Pairs of nodes in which the second reads the first."""
     needs: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
     """The types that the first node fails on. Empty if the type is irrelevant."""
 
+    @property
+    def is_for_any_op(self) -> bool:
+        return self.ops[0] == ANY_OP
+
+    @property
+    def invalidity(self) -> tuple[str, ...]:
+        """What makes the graph invalid. It is empty for a valid graph."""
+        return tuple(name for name in self.needs if name in INVALIDITIES)
+
+    @cached_property
+    def trigger(self) -> "Pattern":
+        """The part of the pattern that sets the defect off. The other needs, such as a rank, depend on the seed."""
+        if self.invalidity:
+            return replace(self, needs=self.invalidity, dtypes=())
+        return replace(self, needs=tuple(name for name in self.needs if name in UNUSUAL) or self.needs)
+
     def matches(self, part: Part) -> bool:
+        return any(self.placements(part))
+
+    def placements(self, part: Part) -> Iterator[Sequence[Node]]:
+        """Each choice of nodes that has the pattern."""
         for nodes in self._placements(part.graph, part.nodes, ()):
             placed = Part(part.case, nodes)
             if all(TRAITS[name].holds(placed) for name in self.needs):
-                return True
-        return False
+                yield nodes
 
     def _placements(self, graph: Graph, nodes: Sequence[Node], placed: tuple[Node, ...]) -> Iterator[Sequence[Node]]:
         slot = len(placed)
@@ -35,7 +56,8 @@ class Pattern:
             return
         sources = [placed[source].output for source, reader in self.links if reader == slot]
         for node in nodes:
-            fits = node.op in self.ops[slot] and node not in placed and all(s in node.inputs for s in sources)
+            has_op = node.op in self.ops[slot] or self.is_for_any_op
+            fits = has_op and node not in placed and all(source in node.inputs for source in sources)
             if fits and (slot or not self.dtypes or working_dtype(graph, node) in self.dtypes):
                 yield from self._placements(graph, nodes, (*placed, node))
 
@@ -47,12 +69,12 @@ class Pattern:
         return " or ".join(dict.fromkeys(names))
 
     def outline(self) -> tuple[str, ...]:
-        """For each node its op, or the family where there are several. Steadier than the exact list."""
+        """Each node's op, or its family if several ops fail. This varies less from seed to seed than the exact list."""
         return tuple(ops[0] if len(ops) == 1 else OPS[ops[0]].family for ops in self.ops)
 
 
 class Patterns:
-    """Filed by their first op, as every case is held against them all."""
+    """Every case is held against all of them, so they are filed by their first op. One for any op matches nothing."""
 
     def __init__(self, patterns: Iterable[Pattern]) -> None:
         self._by_op: dict[str, list[Pattern]] = {}

@@ -67,8 +67,6 @@ class Trait:
     ordinary: bool = False
     """The reducer may introduce it. Any other could lead it from one defect to another."""
     implies: tuple[str, ...] = ()
-    systemic_from: int = 0
-    """It is about how a runtime holds tensors. Once this many findings need it, they count as one defect."""
 
 
 def _invalid(name: str) -> Test:
@@ -174,23 +172,15 @@ TRAITS: Mapping[str, Trait] = {
     "a zero point": Trait(lambda part: any(quant.zero_point for quant in part.quants)),
     "inferred shapes": Trait(lambda part: not part.graph.declares_shapes),
     "one tensor used twice": Trait(lambda part: len(set(part.reads)) < len(part.reads)),
-    "an intermediate that is an output": Trait(
-        lambda part: any(n in part.graph.outputs for n in part.reads), systemic_from=4
-    ),
+    "an intermediate that is an output": Trait(lambda part: any(n in part.graph.outputs for n in part.reads)),
     "a constant of all 0": Trait(_uniform_constant(0), implies=("a constant", "a zero")),
     "a constant of all 1": Trait(_uniform_constant(1), ordinary=True, implies=("a constant",)),
     "a constant": Trait(lambda part: any(name in part.graph.constants for name in part.operands)),
-    "a second run": Trait(lambda part: len(part.case.runs) > 1, systemic_from=6),
+    "a second run": Trait(lambda part: len(part.case.runs) > 1),
     "NaN": Trait(_any_value("float", np.isnan)),
-    "a float16 infinity": Trait(
-        _any_value("float16", np.isinf, with_results=True),
-        implies=("an infinity",),
-        systemic_from=2,
-    ),
+    "a float16 infinity": Trait(_any_value("float16", np.isinf, with_results=True), implies=("an infinity",)),
     "an infinity": Trait(_any_value("float", np.isinf)),
-    "an integer above 2^24": Trait(
-        _any_value("int", lambda array: _magnitudes(array) > 2**24, with_results=True), systemic_from=2
-    ),
+    "an integer above 2^24": Trait(_any_value("int", lambda array: _magnitudes(array) > 2**24, with_results=True)),
     "a large value": Trait(_any_value("float", lambda array: _magnitudes(array) > 16), ordinary=True),
     "a tiny value": Trait(_any_value("float", lambda array: _magnitudes(array) < 1e-4)),
     "a negative value": Trait(_any_value("float int", lambda array: array < 0)),

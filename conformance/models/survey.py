@@ -13,7 +13,8 @@ from nnconform.conformance.findings.traits import Part
 from nnconform.conformance.models.opening import Model
 from nnconform.conformance.models.original import kinds_behind, reads, run_as_it_is
 from nnconform.conformance.models.windows import Window, multiplications, stages
-from nnconform.conformance.results.run import Remark, Run
+from nnconform.conformance.results.run import Run
+from nnconform.conformance.results.tally import Remark
 from nnconform.conformance.runner import Target
 from nnconform.graph.formats.imported import Origin
 from nnconform.graph.model import Case

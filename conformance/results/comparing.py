@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
-from nnconform.conformance.findings.matching import covers
+from nnconform.conformance.findings.covers import covers, is_twin
+from nnconform.conformance.findings.finding import Failure
 from nnconform.conformance.judge import Status
 from nnconform.conformance.results.run import Reported, Run
 from nnconform.conformance.results.tally import Remark, Tally
@@ -34,16 +36,15 @@ def compare(old: Run, new: Run) -> Difference:
     gone: dict[Status | None, list[Reported]] = {"passed": [], "unsupported": [], None: []}
     for old_text, new_text in pairs:
         before, after = _on(old, old_text), _on(new, new_text)
-        unchanged += [entry for entry in after if any(_are_one(entry, other) for other in before)]
-        appeared += [entry for entry in after if entry not in unchanged]
         ended = {status: new.tallies[new_text].ended(status) for status in gone if status}
-        for entry in (entry for entry in before if not any(_are_one(entry, other) for other in after)):
-            marks = [
-                mark
-                for member in (entry.finding, *entry.duplicates)
-                for mark in old.victims.get(member.fingerprint, ())
-            ]
-            gone[next((status for status in ended if not ended[status].isdisjoint(marks)), None)].append(entry)
+        endings = {
+            entry: next((status for status in ended if ended[status] & _victims(old, entry)), None) for entry in before
+        }
+        alike = [(a, b) for a in before for b in after if _is_still(old, a, new, b, endings[a] == "passed")]
+        unchanged += [entry for entry in after if any(entry is b for _, b in alike)]
+        appeared += [entry for entry in after if entry not in unchanged]
+        for entry in (entry for entry in before if not any(entry is a for a, _ in alike)):
+            gone[endings[entry]].append(entry)
         if lost := _lost(old.tallies[old_text], new.tallies[new_text]):
             losses.append(Remark(new_text, f"support has shrunk by {plural(lost, 'case')}", fails=True))
     unpaired = [
@@ -82,10 +83,18 @@ def _on(run: Run, target: str) -> list[Reported]:
     return [entry for entry in run.reported() if entry.finding.fingerprint.target == target]
 
 
-def _are_one(first: Reported, second: Reported) -> bool:
-    return first.finding.id == second.finding.id or any(
-        covers(a.fingerprint, b, {a.fingerprint.signature} - {""})
-        or covers(b.fingerprint, a, {b.fingerprint.signature} - {""})
-        for a in (first.finding, *first.duplicates)
-        for b in (second.finding, *second.duplicates)
-    )
+def _victims(run: Run, entry: Reported) -> set[str]:
+    return {mark for member in entry.members for mark in run.victims.get(member.fingerprint, ())}
+
+
+def _is_still(old: Run, before: Reported, new: Run, after: Reported, has_passed: bool) -> bool:
+    """The old finding is held to what a baseline's entry would be, as far as the new run met the same cases."""
+    is_reworded = bool(_victims(old, before) & _victims(new, after))
+    for earlier, later in product(before.members, after.members):
+        known = (
+            replace(earlier.fingerprint, signature=later.fingerprint.signature) if is_reworded else earlier.fingerprint
+        )
+        its_case = Failure.of(earlier.case, known, earlier.needless)
+        if is_twin(known, its_case, later.failure) if has_passed else covers(known, later.failure) == "same":
+            return True
+    return False

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import fields, replace
 
-from nnconform.conformance.campaign.batch import Outcome
 from nnconform.conformance.campaign.plan import Request
-from nnconform.conformance.results.run import Remark, Run
+from nnconform.conformance.results.run import Run
+from nnconform.conformance.results.tally import Outcome, Remark
 from nnconform.graph.errors import InputError
 
 
@@ -15,12 +15,14 @@ def merge(runs: Sequence[Run]) -> Run:
         merged=True,
         min_judged=max(run.min_judged for run in runs),
         named_targets=any(run.named_targets for run in runs),
-        errors=[error for run in runs for error in (run.errors if run.merged else run.shortfalls())],
+        errors=[error for run in runs if not run.merged for error in run.shortfalls()],
         finished=all(run.finished for run in runs),
         interrupted=any(run.interrupted for run in runs),
         seconds=sum(run.seconds for run in runs),
         cpu_seconds=sum(run.cpu_seconds for run in runs),
     )
+    if len({request.generator for request in merged.requests} - {None}) > 1:
+        raise InputError("these runs come from releases whose seeds give different cases, so they cannot be merged")
     _refuse_overlap(merged.requests)
     for run in runs:
         for text, info in run.targets.items():
@@ -33,7 +35,7 @@ def merge(runs: Sequence[Run]) -> Run:
 
 
 def _as_outcome(run: Run) -> Outcome:
-    shared = {field.name: getattr(run, field.name) for field in fields(Outcome) if field.name != "rest"}
+    shared = {field.name: getattr(run, field.name) for field in fields(Outcome)}
     return replace(Outcome(**shared), findings=list(run.findings.values()))
 
 

@@ -4,17 +4,14 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from nnconform.conformance.campaign.batch import Outcome
 from nnconform.conformance.campaign.plan import Bookmark, Request
 from nnconform.conformance.findings.finding import Accepted, Finding, Fingerprint
 from nnconform.conformance.findings.grouping import group_duplicates
 from nnconform.conformance.judge import Status
-from nnconform.conformance.results.tally import Remark, Tally
+from nnconform.conformance.results.tally import Outcome, Remark, Tally
 from nnconform.conformance.runner import Target, TargetInfo
 from nnconform.graph.errors import Exit, InputError
 from nnconform.graph.model import Case
-
-__all__ = ["STATUSES", "Remark", "Reported", "Run"]
 
 STATUSES: tuple[Status, ...] = ("passed", "failed", "unsupported", "undecided", "skipped")
 MOST_VICTIMS = 16
@@ -31,13 +28,17 @@ class Reported:
     duplicates: tuple[Finding, ...]
 
     @property
+    def members(self) -> tuple[Finding, ...]:
+        return (self.finding, *self.duplicates)
+
+    @property
     def case_path(self) -> str:
         return f"findings/{self.id}/case.json"
 
 
 @dataclass
 class Run:
-    """It is stored field by field, so a field that is added here or below needs a default."""
+    """`schema.py` says how it is stored."""
 
     requests: list[Request] = field(default_factory=list)
     merged: bool = False
@@ -90,6 +91,7 @@ class Run:
         self.disputes.update(outcome.disputes)
         self.traits.update(outcome.traits)
         self.sampled += outcome.sampled
+        self.errors += [error for error in dict.fromkeys(outcome.errors) if error not in self.errors]
 
     @property
     def seed(self) -> int | None:

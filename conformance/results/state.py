@@ -1,10 +1,10 @@
-"""`run.json`: the whole of a `Run`, from which it can be resumed, merged, compared or accepted."""
+"""`run.json` holds the whole of a `Run`, so that it can be resumed, merged, compared or accepted."""
 
 import base64
 import json
 import re
 from collections import Counter
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -12,13 +12,13 @@ import cattrs
 import numpy as np
 
 from nnconform.conformance.results.run import Run
+from nnconform.conformance.results.schema import FORMAT, MIGRATIONS, RECORDS
 from nnconform.graph.casefile import case_document, parse_case
-from nnconform.graph.documents import check_format, located, parse_json, read_text
+from nnconform.graph.documents import check_format, located, parse_json, read_text, typed
 from nnconform.graph.errors import InputError
 from nnconform.graph.model import Array, Case
 
 STATE = "run.json"
-FORMAT = 1
 MAX_STATE_BYTES = 1 << 30
 
 
@@ -36,21 +36,27 @@ def holds_a_run(folder: Path) -> bool:
 
 def load_run(folder: Path) -> Run:
     if not (folder / STATE).exists():
-        raise InputError(
-            f"{folder} is not a run directory: it {f'has no {STATE}' if folder.exists() else 'does not exist'}"
-        )
+        why = f"has no {STATE}" if folder.exists() else "does not exist"
+        raise InputError(f"{folder} is not a run directory: it {why}")
     with located(str(folder / STATE)):
         document = parse_json(read_text(folder / STATE, MAX_STATE_BYTES))
-        check_format("a stored run", document, FORMAT)
+        stated = typed("a stored run", document, dict).get("format")
+        check_format("a stored run", document, stored_as := stated if stated in list(MIGRATIONS) else FORMAT)
         try:
-            return _converter().structure(document.get("run"), Run)
+            run = document["run"]
+            for number in range(stored_as, FORMAT):
+                run = MIGRATIONS[number](run)
+            return _converter().structure(run, Run)
         except Exception as error:
-            raise InputError(f"is damaged: {cattrs.transform_error(error)[0]}") from None
+            raise InputError(f"is damaged: {error!r}") from None
 
 
 @cache
 def _converter() -> cattrs.Converter:
-    converter = cattrs.Converter()
+    converter = cattrs.Converter(detailed_validation=False)
+    for record in RECORDS:
+        converter.register_unstructure_hook(record, partial(_record_document, converter, record))
+        converter.register_structure_hook(record, partial(_record, converter))
     converter.register_unstructure_hook(Case, case_document)
     converter.register_structure_hook(Case, lambda document, _: parse_case(document, limited=False))
     converter.register_unstructure_hook_func(lambda type_: type_ == Array, _array_document)
@@ -60,6 +66,16 @@ def _converter() -> cattrs.Converter:
         _needs_pairs, lambda pairs, type_: type_(dict(converter.structure(pairs, _pairs(type_))))
     )
     return converter
+
+
+def _record_document(converter: cattrs.Converter, record: type, value: Any) -> dict[str, Any]:
+    return {key: converter.unstructure(getattr(value, key), type_) for key, type_ in RECORDS[record].items()}
+
+
+def _record(converter: cattrs.Converter, document: dict[str, Any], record: type) -> Any:
+    if odd := sorted(document.keys() ^ RECORDS[record].keys()):
+        raise ValueError(f"key {odd[0]!r} of a {record.__name__} is {'unknown' if odd[0] in document else 'missing'}")
+    return record(**{key: converter.structure(document[key], type_) for key, type_ in RECORDS[record].items()})
 
 
 def _needs_pairs(type_: Any) -> bool:

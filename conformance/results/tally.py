@@ -1,9 +1,10 @@
-"""Counting what one target did."""
+"""Counting what the targets did."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Self
 
+from nnconform.conformance.findings.finding import Accepted, Finding, Fingerprint
 from nnconform.conformance.findings.messages import gist
 from nnconform.conformance.judge import Status, Verdict
 from nnconform.graph.model import Case, Graph
@@ -35,20 +36,20 @@ class Tally:
     statuses: Counter[Status] = field(default_factory=Counter)
     valid_judged: int = 0
     reasons: Counter[tuple[Status, str]] = field(default_factory=Counter)
-    """By gist."""
+    """They are counted by their gist."""
     examples: dict[str, str] = field(default_factory=dict)
     """One full reason for each gist."""
     rewrites: Counter[str] = field(default_factory=Counter)
     """What its optimizer did in a sample of the cases."""
     ops: Counter[tuple[str, str, Status]] = field(default_factory=Counter)
-    """By op and type: the valid cases that passed with it, and those that were declined with nothing else in them.
+    """For each op and type, how many valid cases passed with it, and how many that held nothing else were declined.
     A pair that the target is known to lack is `skipped`."""
     tests: dict[tuple[str, int], Status] = field(default_factory=dict)
     """How each case of the fixed suite ended, by its group and its number."""
     marks: dict[Status, str] = field(default_factory=dict)
     """The marks of the cases that ended in each way, joined into one string to keep them small."""
     error: str = ""
-    """Why it could not be started."""
+    """Why the target could not be started."""
 
     def count(self, verdict: Verdict, valid: bool) -> None:
         self.statuses[verdict.status] += 1
@@ -88,3 +89,22 @@ class Tally:
     def _note(self, status: Status, key: str, reason: str, count: int) -> None:
         self.reasons[status, key] += count
         self.examples[key] = min(reason, self.examples.get(key, reason))
+
+
+@dataclass
+class Outcome:
+    """What some cases showed. A run is the sum of its outcomes."""
+
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    hits: Counter[Fingerprint] = field(default_factory=Counter)
+    victims: dict[Fingerprint, list[str]] = field(default_factory=dict)
+    oracle_failures: dict[str, Case] = field(default_factory=dict)
+    remarks: list[Remark] = field(default_factory=list)
+    cleared: list[tuple[str, Accepted]] = field(default_factory=list)
+    """The baseline's entries whose case passes, each with its target."""
+    disputes: Counter[str] = field(default_factory=Counter)
+    traits: Counter[str] = field(default_factory=Counter)
+    sampled: int = 0
+    """How many cases had their traits counted."""
+    errors: list[str] = field(default_factory=list)

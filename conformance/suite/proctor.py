@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from nnconform.conformance.campaign.batch import SAMPLE, Batch, Outcome, run_slice
+from nnconform.conformance.campaign.batch import SAMPLE, Batch, run_slice
 from nnconform.conformance.findings.finding import Finding, Fingerprint
+from nnconform.conformance.results.tally import Outcome
 from nnconform.conformance.runner import Runner, Target
 from nnconform.conformance.suite.selection import OWN, Selection
 from nnconform.conformance.suite.support import Loss
@@ -54,18 +55,14 @@ class Proctor:
         if not self._oracles:
             self._oracles = oracle_versions()
             gc.freeze()  # Or every full collection would walk all the tests.
-        fingerprints, place = (
-            self._fingerprints[self._blocks[case.id]],
-            case.number % SAMPLE,
-        )  # Its place says if it is a sample.
-        cases, targets = [case.build()] * (place + 1), tuple(runner.target for runner in self._runners)
-        outcome = run_slice(
-            Batch(lambda: cases, targets, place, tuple(fingerprints)), self._runners, lambda: self._stopping
-        )
-        outcome.rest = None  # A case that a signal kept from starting is not resumed.
+        known, targets = self._fingerprints[self._blocks[case.id]], tuple(runner.target for runner in self._runners)
+        place = case.number % SAMPLE  # A case's place in its batch decides whether it is a sample.
+        cases = [case.build()] * (place + 1)
+        batch = Batch(lambda: cases, targets, place, tuple(known))
+        outcome = run_slice(batch, self._runners, lambda: self._stopping).outcome
         self._findings |= {finding.fingerprint: finding for finding in outcome.findings}
-        # The baseline's findings come with a process's first case, and must not make its block differ.
-        fingerprints += [finding.fingerprint for finding in outcome.findings if finding.fingerprint in outcome.hits]
+        # The baseline's findings come with a process's first case, and must not make its block differ from another's.
+        known += [finding.fingerprint for finding in outcome.findings if finding.fingerprint in outcome.hits]
         self._result = Result(outcome, self._record(case, outcome), self._oracles)
         for runner in [runner for runner in self._runners if outcome.tallies[runner.target.text].error]:
             self._runners.remove(runner)

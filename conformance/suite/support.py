@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from nnconform.conformance.findings.messages import gist
-from nnconform.conformance.results.run import Remark
+from nnconform.conformance.results.tally import Remark
 from nnconform.graph.prose import plural
 
 _SHOWN_REASONS, _SHOWN_CASES = 8, 3

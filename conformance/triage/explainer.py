@@ -1,15 +1,18 @@
 """Varying a reduced case one thing at a time, to learn what the failure needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from nnconform.conformance.findings.pattern import Pattern, links_of
+import numpy as np
+
+from nnconform.conformance.findings.pattern import ANY_OP, Pattern, links_of
 from nnconform.conformance.findings.traits import TRAITS, UNUSUAL, traits_of
 from nnconform.conformance.triage.edits.table import VARYING, neighbours
 from nnconform.conformance.triage.edits.types import recast
 from nnconform.conformance.triage.reducer import complexity
+from nnconform.graph.builder import Builder
 from nnconform.graph.editing import Sketch
-from nnconform.graph.model import DTYPES, Case, Node, TensorType
+from nnconform.graph.model import DTYPES, NUMBERS, STORAGE, Case, Node, TensorType
 from nnconform.graph.ops.table import OPS
 from nnconform.graph.prose import listed
 from nnconform.graph.validity import defect_name, working_dtype
@@ -18,6 +21,14 @@ Trial = Callable[[Case], bool | None]
 """Whether a case fails the same way; None if the target could not be judged on it."""
 
 VARIANTS_PER_TRAIT = 6
+_TWO_NODES = "an intermediate that is an output"
+_RUNTIME_WIDE = {
+    _TWO_NODES: ([1, 2],),
+    "a second run": ([1, 2], [3, 5]),
+    "a float16 infinity": ([np.inf, 1],),
+    "an integer above 2^24": ([2**24 + 1, 1],),
+}
+"""A runtime can get these traits wrong in how it holds every tensor. Each has the inputs of a case that shows it."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +36,24 @@ class Explanation:
     pattern: Pattern
     subjects: tuple[str, ...]
     """For each node, its ops in words."""
+    needless: tuple[str, ...] = ()
+    """The traits that the case has, and fails without."""
+
+
+def any_op(need: str = "") -> Explanation:
+    nodes = 1 + (need == _TWO_NODES)
+    return Explanation(Pattern((ANY_OP,) * nodes, ((0, 1),) * (nodes - 1), (need,) * bool(need)), ("any op",))
+
+
+def bystanders(need: str, dtype: str) -> Iterator[Case]:
+    """Cases that have the trait and nothing else, in unrelated ops. If they fail too, the op does not matter."""
+    runs = [np.array(values).astype(STORAGE[dtype]) for values in _RUNTIME_WIDE.get(need, ([1, 2],))]
+    for op, sides in (("Neg", []), ("Add", [np.full(2, 2, STORAGE[dtype])])):
+        builder = Builder()
+        results = [builder.input(*runs)]
+        for _ in range(1 + (need == _TWO_NODES)):
+            results.append(builder.node(op, results[-1], *map(builder.input, sides)))
+        yield builder.case(*results[1:])
 
 
 def unexplained(case: Case) -> Explanation:
@@ -42,13 +71,18 @@ def explain(case: Case, trial: Trial) -> Explanation:
     by_dtype = {dtype: _try(case, recast(case, own_dtype, dtype), trial) for dtype in DTYPES if dtype != own_dtype}
     by_op = [_other_ops(case, node, trial) for node in graph.nodes]
     spared = [dtype for dtype, fails in by_dtype.items() if fails is False]
+    needs, needless = _necessary_traits(case, trial)
     pattern = Pattern(
         ops=tuple(tuple(op for op, fails in results.items() if fails) for results in by_op),
         links=links_of(graph),
-        needs=_necessary_traits(case, trial),
+        needs=needs,
         dtypes=tuple(dtype for dtype in DTYPES if by_dtype.get(dtype, True)) if spared else (),
     )
-    return Explanation(pattern, tuple(map(_in_words, by_op)))
+    for need in (need for need in needs if need in _RUNTIME_WIDE):
+        dtype = "float16" if need == "a float16 infinity" else own_dtype if own_dtype in NUMBERS else "float32"
+        if all(map(trial, bystanders(need, dtype))):
+            return any_op(need)
+    return Explanation(pattern, tuple(map(_in_words, by_op)), needless)
 
 
 def _try(case: Case, sketch: Sketch, trial: Trial) -> bool | None:
@@ -96,8 +130,11 @@ def _in_words(results: dict[str, bool | None]) -> str:
     return listed(words if len(words) <= 5 else [*words[:4], f"{len(words) - 4} more ops"], "or")
 
 
-def _necessary_traits(case: Case, trial: Trial) -> tuple[str, ...]:
-    """A trait is necessary if the nearest cases without it do not fail, and it does not follow from the others."""
+def _necessary_traits(case: Case, trial: Trial) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The traits that the failure needs, and those that it fails without.
+
+    A trait is needed if the nearest cases without it do not fail, and it does not follow from the others.
+    """
     present = traits_of(case)
     nearby = {n.digest: n for edit in VARYING for n in neighbours(case, edit)}.values()
     with_traits = [(n, traits_of(n)) for n in nearby if len(n.graph.nodes) == len(case.graph.nodes)]
@@ -107,10 +144,11 @@ def _necessary_traits(case: Case, trial: Trial) -> tuple[str, ...]:
     def still_fails_without(name: str) -> bool:
         return any(map(trial, [variant for variant, traits in variants if name not in traits][:VARIANTS_PER_TRAIT]))
 
-    needs = [name for name in TRAITS if name in present and not still_fails_without(name)]
+    needless = tuple(name for name in TRAITS if name in present and still_fails_without(name))
+    needs = [name for name in TRAITS if name in present and name not in needless]
     for name in reversed(needs.copy()):
         others = set(needs) - {name}
         seen_apart = any(others <= traits and name not in traits for _, traits in variants)
         if any(name in TRAITS[other].implies for other in others) or not (seen_apart or name in UNUSUAL):
             needs.remove(name)
-    return tuple(needs)
+    return tuple(needs), needless

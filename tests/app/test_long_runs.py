@@ -114,6 +114,8 @@ def test_a_run_of_format_1_opens_whole(shell):
     summary = shell.summary()
     assert (summary["cases"], summary["seed"], list(summary["targets"])) == (50, 1, ["armnn-ref"])
     assert sorted(finding["known"] for finding in summary["findings"]) == [False, False, True]
+    assert shell.run("fuzz", "--resume", "--out", "old") == 2
+    assert "seeds give other cases" in shell.stderr
     (shell.folder / "old/run.json").write_text('{"format": 1, "run": {"hits": 3}}')
     assert shell.run("report", "old") == 2
     assert "is damaged" in shell.stderr

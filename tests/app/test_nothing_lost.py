@@ -16,7 +16,8 @@ FUZZ = ("fuzz", "--target", CHANGING, "--ops", "Sub", "--dtypes", "float32", "--
 
 
 def files_in(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".nnconform-lock")
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
 @pytest.mark.parametrize(

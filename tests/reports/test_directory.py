@@ -1,7 +1,7 @@
 import pytest
 
 from nnconform import InputError
-from nnconform.reports.directory import LEDGER, RunDirectory
+from nnconform.reports.directory import LEDGER, LOCK, RunDirectory
 
 
 def write(path, files, goes_on=False):
@@ -11,7 +11,9 @@ def write(path, files, goes_on=False):
 
 
 def contents(path):
-    return {str(p.relative_to(path)): p.read_text() for p in path.rglob("*") if p.is_file() and p.name != LEDGER}
+    return {
+        str(p.relative_to(path)): p.read_text() for p in path.rglob("*") if p.is_file() and p.name not in (LEDGER, LOCK)
+    }
 
 
 def test_a_run_replaces_one_that_found_nothing(tmp_path):
@@ -26,7 +28,7 @@ def test_each_run_that_found_something_is_moved_aside_whole(tmp_path):
     (tmp_path / "findings/1/notes.txt").write_text("mine")
     aside = [write(tmp_path, second), write(tmp_path, {"summary.json": "3"})]
     assert list(map(contents, aside)) == [{**first, "findings/1/notes.txt": "mine"}, second]
-    assert sorted(path.name for path in tmp_path.iterdir()) == [LEDGER, "earlier", "summary.json"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [LEDGER, LOCK, "earlier", "summary.json"]
 
 
 def test_files_that_the_user_added_or_edited_survive(tmp_path):

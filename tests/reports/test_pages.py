@@ -11,7 +11,8 @@ from report_runs import HOSTILE, SHOWN, TARGET, TRACKER, hostile, plain
 from nnconform.cli import cli
 from nnconform.conformance.campaign.plan import Request
 from nnconform.conformance.findings.finding import Accepted
-from nnconform.conformance.results.run import Remark, Run
+from nnconform.conformance.results.run import Run
+from nnconform.conformance.results.tally import Remark
 from nnconform.reports.files import run_files
 from nnconform.reports.html.page import page_files
 from nnconform.reports.junit import MOST_PASSING

@@ -24,7 +24,7 @@ from nnconform.commands.replay import reduce, replay
 from nnconform.commands.session import Options
 from nnconform.commands.stored import report
 from nnconform.conformance.judge import Verdict
-from nnconform.conformance.results.run import Remark
+from nnconform.conformance.results.tally import Remark
 from nnconform.conformance.triage.investigation import as_it_stands
 from nnconform.conformance.triage.reducer import reductions
 from nnconform.graph.builder import Builder

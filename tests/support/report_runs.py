@@ -13,7 +13,8 @@ from nnconform.conformance.campaign.plan import Request
 from nnconform.conformance.findings.finding import Accepted
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.readiness import prepare
-from nnconform.conformance.results.run import Remark, Run
+from nnconform.conformance.results.run import Run
+from nnconform.conformance.results.tally import Remark
 from nnconform.conformance.runner import Runner
 from nnconform.conformance.triage.investigation import as_it_stands
 from nnconform.graph.builder import Builder

@@ -118,15 +118,6 @@ def test_an_op_that_does_not_check_its_operands_is_one_defect_whatever_memory_ho
     assert [entry.finding.case.graph.nodes[0].op for entry in run.new()] == ["ArgMax"]
 
 
-def test_one_mistake_in_two_ops_is_one_defect(run_on):
-    def inferred(op, *shapes):
-        return lone(op, *(counting(*shape) for shape in shapes), declares_shapes=False)
-
-    baseline = parse_baseline(accepted(run_on([inferred("Max", (0,), (1,))], "armnn-ref")))
-    run = run_on([inferred("MatMul", (0, 1, 0), (1, 0, 0))], "armnn-ref", baseline=baseline)
-    assert (run.counts("armnn-ref")["failed"], run.exit_code()) == (1, 0)
-
-
 def test_an_entry_is_replayed_even_if_no_case_shows_it(release):
     assert outcome(release("ranks", accepted(release("ranks")), CASES[:1])) == (0, [], 1, 0)
 

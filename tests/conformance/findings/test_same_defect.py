@@ -9,6 +9,7 @@ from filed import defect
 
 from nnconform.conformance.baseline.accepting import accept
 from nnconform.conformance.baseline.file import parse_baseline
+from nnconform.conformance.campaign.plan import Request
 from nnconform.conformance.findings.finding import Accepted
 from nnconform.conformance.results.comparing import compare
 from nnconform.conformance.results.merging import merge
@@ -101,7 +102,7 @@ DIFFERENT = {
 
 
 @pytest.mark.parametrize("reason", [*SAME, *DIFFERENT])
-def test_a_run_and_a_baseline_and_for_lone_defects_a_merge_and_a_diff_agree(run_on, monkeypatch, reason):
+def test_a_run_a_baseline_a_merge_and_a_diff_agree(run_on, monkeypatch, reason):
     target, first, second = (SAME | DIFFERENT)[reason]
     if " " in target:
         monkeypatch.setenv("RELEASE", target)
@@ -109,7 +110,8 @@ def test_a_run_and_a_baseline_and_for_lone_defects_a_merge_and_a_diff_agree(run_
     repeats = 7 if "flaky" in reason or "seventh" in reason else 1
 
     def run(*cases, **options):
-        return replace(run_on([c for c in cases for _ in range(repeats)], target, **options), finished=True)
+        done = run_on([case for case in cases for _ in range(repeats)], target, **options)
+        return replace(done, requests=[Request("replay", selection=(cases[0].digest.hex(),))], finished=True)
 
     old, extra = run(first), int(reason in DIFFERENT)
     baseline = parse_baseline(accept("", [old], Accepted("", ""), False)[0])

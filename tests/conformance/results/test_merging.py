@@ -46,8 +46,8 @@ def test_a_case_that_is_interrupted_is_counted_for_no_target_and_comes_again(run
 
     runners = [runner_for("ort"), runner_for("ort,level=none")]
     monkeypatch.setattr(runners[1], "examine", stop)
-    outcome = run_slice(Batch(lambda: [CASE], ()), runners, lambda: False)
-    assert (outcome.rest.start, [tally.statuses.total() for tally in outcome.tallies.values()]) == (0, [0, 0])
+    done = run_slice(Batch(lambda: [CASE], ()), runners, lambda: False)
+    assert (done.rest.start, [tally.statuses.total() for tally in done.outcome.tallies.values()]) == (0, [0, 0])
 
 
 def test_a_finding_past_the_limits_of_a_case_file_is_stored(runner_for, tmp_path):

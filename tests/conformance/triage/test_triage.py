@@ -4,19 +4,14 @@ import sys
 import numpy as np
 import psutil
 import pytest
-from cases import chain, counting, f32, i32, in_numpy, lone, unruly
+from cases import chain, counting, f32, in_numpy, lone, unruly
 
 from nnconform import format_case, load_case
 from nnconform.backends.worker import Worker
-from nnconform.conformance.findings.finding import Fingerprint
 from nnconform.conformance.findings.grouping import group_duplicates
-from nnconform.conformance.findings.pattern import Pattern
-from nnconform.conformance.judge import Verdict
-from nnconform.conformance.triage.investigation import recognise
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.builder import Builder
-from nnconform.oracles.expectation import Mismatch
 
 INNOCENT = lone("Neg", counting(3))
 WITH_TANH = chain(counting(2, 3), ("Add", counting(3)), ("Tanh",), ("Neg",))
@@ -166,18 +161,9 @@ def test_arm_nn_keeps_its_process_through_invalid_graphs_and_known_crashes(run_o
     cases, apart, run = [INNOCENT, lone("Add", counting(3), counting(2)), ranks_differ, ranks_differ], [], Worker.run
 
     def noting(worker, case, timeout, is_apart, **settings):
-        apart.extend([cases.index(case)] if is_apart else [])
+        apart.extend([cases.index(case)] if is_apart and case in cases else [])
         return run(worker, case, timeout, is_apart, **settings)
 
     monkeypatch.setattr(Worker, "run", noting)
     assert run_on([*cases, INNOCENT], "armnn-ref").counts("armnn-ref")["failed"] == 3
     assert apart == [1, 2]
-
-
-def test_a_systemic_trait_explains_only_the_nodes_that_have_it():
-    needs = ("an integer above 2^24",)
-    fingerprints = [Fingerprint("t", "wrong-value", "", Pattern(((op,),), needs=needs)) for op in ("Add", "Mul")]
-    builder = Builder()
-    case = builder.case(builder.node("Abs", builder.input(i32([2**30]))), builder.node("Tanh", builder.input(f32([1]))))
-    verdicts = [Verdict("failed", "wrong-value", mismatch=Mismatch("wrong-value", 0, output)) for output in (0, 1)]
-    assert [recognise(fingerprints, "t", case, verdict) for verdict in verdicts] == [fingerprints[0], None]

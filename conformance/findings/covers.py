@@ -1,0 +1,82 @@
+"""The one rule for whether a failure is a defect that is already known.
+
+Duplicates, baselines, `accept`, `diff` and merging all ask `covers`. It runs nothing: it reads fingerprints and the
+results of experiments, so a live run and a merge of stored runs give one answer. docs/ci.md has the rule in words.
+"""
+
+from dataclasses import replace
+from typing import Literal
+
+from nnconform.conformance.findings.finding import UNRULY, Failure, Fingerprint
+from nnconform.conformance.findings.messages import are_alike
+from nnconform.conformance.findings.traits import UNUSUAL, Part
+
+Answer = Literal["same", "different", "unknown"]
+
+_FROM_STRAY_MEMORY = UNRULY | {"wrong-value", "wrong-shape", "accepted-invalid"}
+
+
+def covers(known: Fingerprint, failure: Failure) -> Answer:
+    """A live run answers "unknown" by making the missing experiment. What stays unknown is reported."""
+    if not _kinds_agree(known, failure):
+        return "different"
+    if failure.fingerprint:
+        return _compared(known, failure.fingerprint, failure)
+    if not _holds_trigger(known, failure):
+        return "different"
+    if (still_fails := failure.fails_without.get(known.pattern.trigger)) is None:
+        return "unknown"
+    return "different" if still_fails else "same"
+
+
+def is_twin(known: Fingerprint, its_case: Failure, failure: Failure) -> bool:
+    """Whether each covers the other. A defect whose own case passes today covers only its twin."""
+    own = failure.fingerprint
+    return bool(own and covers(known, failure) == covers(own, its_case) == "same")
+
+
+def _kinds_agree(known: Fingerprint, failure: Failure) -> bool:
+    """When a defect damages memory, what happens next is chance. So its kind may differ from one run to the next."""
+    kinds = {known.kind, failure.kind}
+    if len(kinds) == 1 or not kinds <= _FROM_STRAY_MEMORY:
+        return len(kinds) == 1
+    if known.pattern.invalidity and known.kind in UNRULY:
+        return True
+    return "flaky" in kinds and not UNUSUAL.isdisjoint(known.pattern.needs)
+
+
+def _holds_trigger(known: Fingerprint, failure: Failure) -> bool:
+    """Whether the case has what the known defect needs, and the message does not tell them apart."""
+    if not known.pattern.trigger.matches(Part.whole(failure.case)):
+        return False
+    message_is_chance = known.kind != failure.kind or bool(known.pattern.invalidity)
+    return message_is_chance or known.signature == failure.signature or are_alike(known.signature, failure.signature)
+
+
+def _compared(known: Fingerprint, own: Fingerprint, failure: Failure) -> Answer:
+    """For a reduced failure, whose experiments have shown what it needs."""
+    theirs, ours = known.pattern.trigger, own.pattern.trigger
+    if known.passes and own.passes and set(known.passes).isdisjoint(own.passes):
+        return "different"
+    if theirs.is_for_any_op != ours.is_for_any_op or not set(theirs.needs).isdisjoint(failure.needless):
+        return "different"
+    if _have_one_cause(known, own):
+        return "same"
+    # Which types a pattern lists depends on which could be tried, so it is enough that the two share one.
+    if set(theirs.dtypes) & set(ours.dtypes):
+        known = replace(known, pattern=replace(theirs, dtypes=()))
+    if not _holds_trigger(known, failure):
+        return "different"
+    # The reducer found that a further node is needed, so the known defect's own nodes pass in this case.
+    needs_more_nodes = len(ours.ops) > len(theirs.ops) and not (theirs.needs or known.signature)
+    return "unknown" if needs_more_nodes else "same"
+
+
+def _have_one_cause(first: Fingerprint, second: Fingerprint) -> bool:
+    """Whether the runtime itself points to one place in its code, whichever ops led there."""
+    if first.signature == second.signature and first.is_an_assertion:
+        return True
+    one, other = (tuple(name for name in f.pattern.needs if name in UNUSUAL) for f in (first, second))
+    same_check = one[:1] == other[:1] and are_alike(first.signature, second.signature)
+    same_pass = one == other and first.passes == second.passes != () and first.signature == second.signature
+    return bool(one) and (same_check or same_pass)

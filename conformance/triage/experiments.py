@@ -1,0 +1,74 @@
+"""The experiment that shows whether a known defect is all that is wrong with a failing case."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from nnconform.conformance.findings.covers import covers
+from nnconform.conformance.findings.finding import DAMAGING, Failure, Fingerprint
+from nnconform.conformance.findings.pattern import Pattern
+from nnconform.conformance.findings.traits import TRAITS, UNUSUAL, Part, traits_of
+from nnconform.conformance.judge import Verdict
+from nnconform.conformance.runner import Runner
+from nnconform.conformance.triage.edits.table import VARYING, neighbours
+from nnconform.conformance.triage.edits.wiring import _cut, plainer_wiring
+from nnconform.conformance.triage.probe import guessing_timeout
+from nnconform.graph.editing import Sketch
+from nnconform.graph.model import Case, Node
+
+_MOST_TRIES = 3
+_GENTLEST_FIRST = (plainer_wiring, *reversed(VARYING))
+"""An edit that shrinks the case could also remove what another defect needs, so those come last."""
+
+
+@dataclass(frozen=True)
+class Experiment:
+    leftover: tuple[Case, Verdict] | None
+    """A piece of the case that lacks the trigger and fails all the same."""
+
+
+def without_trigger(runner: Runner, known: Fingerprint, case: Case, verdict: Verdict) -> Experiment | None:
+    """Split the case into the nodes that hold the trigger and the rest, and take the trait out of those nodes.
+
+    There is no result if those nodes do not fail by themselves, because the known defect then explains nothing.
+    """
+
+    def examine(piece: Case) -> Verdict:
+        apart = runner.worker.runs_apart and verdict.kind in DAMAGING
+        return runner.examine(piece, apart=apart, quick=True, timeout=guessing_timeout(runner, verdict))
+
+    def shows_it(piece: Case) -> bool:
+        symptom = examine(piece).symptom
+        return bool(symptom and covers(known, Failure(piece, *symptom)) != "different")
+
+    trigger, nodes = known.pattern.trigger, case.graph.nodes
+    for placed in islice(trigger.placements(Part.whole(case)), _MOST_TRIES):
+        alone = _only(case, placed) if len(placed) < len(nodes) else case
+        if not alone or (alone is not case and not shows_it(alone)):
+            continue
+        rest = _only(case, [node for node in nodes if node not in placed])
+        for tries in ([rest] if rest else [], islice(_without_trait(alone, trigger), _MOST_TRIES)):
+            for piece in tries:
+                if (result := examine(piece)).kind == verdict.kind:
+                    return Experiment((piece, result))
+                if result.status == "passed":
+                    break
+        return Experiment(None)
+    return None
+
+
+def _only(case: Case, nodes: Sequence[Node]) -> Case | None:
+    keep = [node for node in case.graph.nodes if node in nodes]
+    read = {name for node in keep for name in node.inputs}
+    outputs = [node.output for node in keep if node.output not in read or node.output in case.graph.outputs]
+    return _cut(case, Sketch.of(case), keep, outputs).build() if keep else None
+
+
+def _without_trait(case: Case, trigger: Pattern) -> Iterator[Case]:
+    if not trigger.needs or trigger.invalidity:
+        return
+    trait, unusual = TRAITS[trigger.needs[0]], traits_of(case, UNUSUAL)
+    for variant in (variant for edit in _GENTLEST_FIRST for variant in neighbours(case, edit)):
+        is_without = len(variant.graph.nodes) == len(case.graph.nodes) and not trait.holds(Part.whole(variant))
+        if is_without and traits_of(variant, UNUSUAL) <= unusual:
+            yield variant

@@ -1,0 +1,61 @@
+"""Investigating a failure that does not happen every time."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate
+
+from nnconform.conformance.judge import Verdict
+from nnconform.conformance.runner import Runner
+from nnconform.conformance.triage.explainer import any_op, bystanders, unexplained
+from nnconform.conformance.triage.progress import Progress
+from nnconform.conformance.triage.reducer import reductions
+from nnconform.graph.model import Case
+
+REPEATS = 16
+"""How often a failure that did not repeat gets another chance."""
+_SECONDS = 10
+_HISTORY_ELEMENTS = 500_000
+
+
+def classify(runner: Runner, progress: Progress) -> None:
+    """Learn whether the case's own ops matter. They do not if it fails only after other cases, or if any op fails."""
+    case, seen = progress.case, progress.verdict
+    progress.flaky, progress.explanation = True, any_op()
+    progress.case = replace(case, after=_recent(seen.after) or (case,))
+    if verdict := _fails_sometimes(runner, case):
+        progress.case, progress.verdict = case, verdict
+        if not all(_fails_sometimes(runner, bystander) for bystander in bystanders("", "float32")):
+            progress.explanation = unexplained(case)
+
+
+def shrink(runner: Runner, progress: Progress) -> None:
+    """Such a case proves nothing by passing, so it is reduced but no experiment asks what it needs."""
+    give_up = time.monotonic() + _SECONDS
+
+    def fails(case: Case) -> bool:
+        if time.monotonic() < give_up:
+            verdict = runner.examine(case) if case.after else _fails_sometimes(runner, case)
+            if verdict and verdict.kind == progress.verdict.kind:
+                progress.case, progress.verdict = case, verdict
+        return progress.case is case
+
+    while middle := len(after := progress.case.after) // 2:
+        if not any(fails(replace(progress.case, after=half)) for half in (after[middle:], after[:middle])):
+            return
+    if not after:
+        for _ in reductions(progress.case, fails):
+            pass
+        if progress.explanation != any_op():
+            progress.explanation = unexplained(progress.case)
+
+
+def _fails_sometimes(runner: Runner, case: Case) -> Verdict | None:
+    verdicts = (runner.examine(case) for _ in range(2 if runner.target.slow else REPEATS))
+    return next((verdict for verdict in verdicts if verdict.kind), None)
+
+
+def _recent(history: Sequence[Case]) -> tuple[Case, ...]:
+    """As many of the last cases as a case file has room for."""
+    totals = accumulate(sum(type_.size for type_ in case.graph.operands.values()) for case in reversed(history))
+    return tuple(history[len(history) - sum(total <= _HISTORY_ELEMENTS for total in totals) :])

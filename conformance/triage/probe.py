@@ -1,0 +1,38 @@
+"""Asking whether variants of a case fail as it does."""
+
+from nnconform.conformance.judge import Verdict
+from nnconform.conformance.runner import Runner
+from nnconform.graph.model import Case
+
+_SHORTEST_HANG_SECONDS = 0.3
+
+
+def guessing_timeout(runner: Runner, like: Verdict) -> float | None:
+    """Each variant that hangs would cost a whole timeout, so a guess about a hang gets a short one."""
+    if like.kind != "hang" or runner.target.slow:
+        return None
+    return max(runner.target.timeout / 20, _SHORTEST_HANG_SECONDS)
+
+
+class Probe:
+    """It asks about each variant only once. A `careful` probe uses a fresh worker and the full timeout each time."""
+
+    def __init__(self, runner: Runner, like: Verdict, by_message: bool, careful: bool) -> None:
+        self._runner, self._like, self._by_message, self._careful = runner, like, by_message, careful
+        self._verdicts: dict[bytes, Verdict] = {}
+        self._timeout = None if careful else guessing_timeout(runner, like)
+
+    def verdict(self, case: Case) -> Verdict:
+        if case.digest not in self._verdicts:
+            self._verdicts[case.digest] = self._runner.examine(case, fresh=self._careful, timeout=self._timeout)
+        return self._verdicts[case.digest]
+
+    def is_alike(self, verdict: Verdict) -> bool:
+        return verdict.symptom == self._like.symptom if self._by_message else verdict.kind == self._like.kind
+
+    def fails(self, case: Case) -> bool:
+        return self.is_alike(self.verdict(case))
+
+    def trial(self, case: Case) -> bool | None:
+        """None if the target could not be judged on the case."""
+        return self.fails(case) if self.verdict(case).status in ("passed", "failed") else None
