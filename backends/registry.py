@@ -8,8 +8,8 @@ from pathlib import Path
 from nnconform.backends import op_support, tflite
 from nnconform.backends.armnn import targets as armnn
 from nnconform.backends.builtin import targets as builtin
+from nnconform.backends.ort.adapter import LEVELS
 from nnconform.backends.target import WORKERS, Kind, Launch, Options, Say, python_worker
-from nnconform.backends.workers.ort_adapter import LEVELS
 from nnconform.graph.errors import InputError, choose_name
 from nnconform.graph.formats.onnx.writer import to_onnx
 
@@ -28,11 +28,11 @@ _PLUGIN_FORMS = {"onnx": Launch((), to_onnx), "tflite": Launch((), tflite.encode
 
 
 def _ort(options: Options, say: Say) -> Launch:
-    return Launch(python_worker(WORKERS / "ort_adapter.py", options), to_onnx, has=op_support.ORT)
+    return Launch(python_worker(WORKERS.parent / "ort/adapter.py", options), to_onnx, has=op_support.ORT)
 
 
 def _plugin(form: str, where: Options, options: Options, say: Say) -> Launch:
-    command = python_worker(WORKERS / "plugin_adapter.py", {**where, **options})
+    command = python_worker(WORKERS.parent / "plugin/adapter.py", {**where, **options})
     return replace(_PLUGIN_FORMS[form], command=command, facts={**where, "folder": str(Path.cwd())})
 
 

@@ -5,8 +5,8 @@ import pickle
 from collections.abc import Mapping
 
 from nnconform.backends import op_support
+from nnconform.backends.litert.adapter import uses_xnnpack
 from nnconform.backends.target import WORKERS, Kind, Launch, Options, Say, Unavailable, Unsupported, python_worker
-from nnconform.backends.workers.litert_adapter import uses_xnnpack
 from nnconform.graph.formats.tensorflow.writer import check_traceable
 from nnconform.graph.formats.tflite.writer import Inexpressible, to_tflite
 from nnconform.graph.model import Graph
@@ -31,20 +31,20 @@ def _pickled(graph: Graph) -> bytes:
 
 
 def _litert(options: Options, say: Say) -> Launch:
-    command = python_worker(WORKERS / "litert_adapter.py", options)
+    command = python_worker(WORKERS.parent / "litert/adapter.py", options)
     if uses_xnnpack(options):
         return Launch(command, encode, slack=_XNNPACK_SLACK, has=op_support.XNNPACK)
     return Launch(command, encode, has=op_support.TFLITE)
 
 
 def _converter(options: Options, say: Say) -> Launch:
-    return Launch(python_worker(WORKERS / "converter_adapter.py", options), _pickled, has=op_support.CONVERTER)
+    return Launch(python_worker(WORKERS.parent / "converter/adapter.py", options), _pickled, has=op_support.CONVERTER)
 
 
 def _onert(options: Options, say: Say) -> Launch:
     if "python" not in options and importlib.util.find_spec("onert") is None:
         raise Unavailable("onert is not installed; it comes with nnconform's `onert` extra: `pip install '.[onert]'`")
-    return Launch(python_worker(WORKERS / "onert_adapter.py", options), encode, has=op_support.ONERT)
+    return Launch(python_worker(WORKERS.parent / "onert/adapter.py", options), encode, has=op_support.ONERT)
 
 
 KINDS: Mapping[str, Kind] = {

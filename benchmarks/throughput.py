@@ -16,7 +16,7 @@ from peer import nnsmith
 from runs import fuzz
 
 from nnconform.backends.op_support import ORT
-from nnconform.backends.workers import ort_adapter
+from nnconform.backends.ort import adapter as ort_adapter
 from nnconform.conformance.campaign.plan import BATCH_SIZE
 from nnconform.conformance.findings.traits import TRAITS, traits_of
 from nnconform.generators.space import space_of

@@ -11,8 +11,12 @@ from typing import Any
 
 import jinja2
 
-from nnconform.backends.workers.litert_adapter import uses_xnnpack
-from nnconform.backends.workers.ort_adapter import LEVELS
+from nnconform.backends import literals
+from nnconform.backends.armnn import repro_layers, repro_source
+from nnconform.backends.converter.repro_source import traced_source
+from nnconform.backends.litert.adapter import uses_xnnpack
+from nnconform.backends.ort.adapter import LEVELS
+from nnconform.backends.target import WORKERS
 from nnconform.conformance.findings.finding import Finding
 from nnconform.conformance.results.run import Reported, Run
 from nnconform.conformance.runner import FLAKY_ATTEMPTS
@@ -25,9 +29,7 @@ from nnconform.graph.text import case_lines
 from nnconform.graph.validity import defects
 from nnconform.reports import wording
 from nnconform.reports.public import ELIDED, path_shortener, public
-from nnconform.reports.repro import armnn_layers, armnn_source, literals
 from nnconform.reports.repro.answers import answers
-from nnconform.reports.repro.tensorflow_source import traced_source
 
 OWN_BUILD = (
     '${CXX:-c++} -std=c++17 repro.cpp -I"$ARMNN/include" -L"$ARMNN/lib" -Wl,-rpath,"$ARMNN/lib" -larmnn -pthread'
@@ -51,7 +53,7 @@ SCRIPTS = {
     **dict.fromkeys(("armnn-ref", "armnn-neon", "armnn-opencl"), ("armnn", "")),
 }
 _FILTERS: Sequence[Callable[..., str]] = (
-    literals.literal, literals.comment, wording.markdown, literals.code_block, armnn_layers.spelled, one_line,
+    literals.literal, literals.comment, wording.markdown, literals.code_block, repro_layers.spelled, one_line,
     printable, format_case,
 )  # fmt: skip
 _VALUE_FILTERS: Sequence[Callable[[Any, literals.Withheld], str]] = (
@@ -109,7 +111,7 @@ def _programs(
         "timeout": math.ceil(target.timeout * (1 if kind == "hang" else PATIENCE)),
     }
     endings = ("cpp", "py") if template == "armnn" else ("py",)
-    files = {f"repro.{ending}": _render(f"{template}.{ending}", **context) for ending in endings}
+    files = {f"repro.{ending}": _render(f"{template}/repro.{ending}", **context) for ending in endings}
     pasted = f"repro.{endings[0]}"
     if graph.private:
         files[PRIVATE_FILE] = _render("private.txt", **context, name=pasted)
@@ -132,7 +134,7 @@ def _render(template: str, /, **context: Any) -> str:
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("repro") / "templates"),
+        loader=jinja2.FileSystemLoader([Path(__file__).with_name("repro") / "templates", WORKERS.parent]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -140,7 +142,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals |= {"wording": wording, "case_lines": case_lines, "version": version("nnconform")}
     environment.globals |= {"traced_source": traced_source, "uses_xnnpack": uses_xnnpack, "ORT_LEVELS": LEVELS}
-    environment.globals |= {"Network": armnn_source.Network, "ARMNN_TYPES": armnn_source.TYPES}
+    environment.globals |= {"Network": repro_source.Network, "ARMNN_TYPES": repro_source.TYPES}
     environment.globals |= {"OWN_BUILD": OWN_BUILD, "MOST_PASTED": MOST_PASTED, "PRIVATE_FILE": PRIVATE_FILE}
     environment.filters |= {function.__name__: function for function in _FILTERS} | {"findable": _findable}
     environment.filters |= {function.__name__: _withholding(function) for function in _VALUE_FILTERS}

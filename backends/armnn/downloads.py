@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from nnconform.backends.armnn.debian import SUITE, fetch_file, unpack_packages
-from nnconform.backends.armnn.mirror import CONTAINER
 from nnconform.backends.cache import built
+from nnconform.backends.native.debian import SUITE, fetch_file, unpack_packages
+from nnconform.backends.native.mirror import CONTAINER
 from nnconform.backends.target import Say, Unavailable
 
 

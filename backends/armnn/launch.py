@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from nnconform.backends.armnn.compiler import Compiler, Steps, compiled, own_compiler, own_program_steps, run_steps
 from nnconform.backends.armnn.downloads import ARMNN, Architecture
 from nnconform.backends.armnn.model_text import decode, encode
 from nnconform.backends.armnn.prefix import Prefix
+from nnconform.backends.native.compiler import Compiler, Steps, compiled, own_compiler, own_program_steps, run_steps
 from nnconform.backends.target import Launch, Say
 
 SOURCES = Path(__file__).with_name("worker")

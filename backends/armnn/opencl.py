@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from nnconform.backends.armnn.compiler import GCC, ZIG, Compiler, compiled
 from nnconform.backends.armnn.downloads import (
     AMD64,
     ARM64,
@@ -19,6 +18,7 @@ from nnconform.backends.armnn.downloads import (
 )
 from nnconform.backends.armnn.launch import Program
 from nnconform.backends.cache import built, cache_root
+from nnconform.backends.native.compiler import GCC, ZIG, Compiler, compiled
 from nnconform.backends.target import Say, Unavailable
 from nnconform.backends.worker import Worker
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from nnconform.backends.armnn.command import StepFailed, run_step
-from nnconform.backends.armnn.compiler import own_program_steps, run_steps
 from nnconform.backends.armnn.downloads import AMD64, ARM64, Architecture, host
+from nnconform.backends.native.command import StepFailed, run_step
+from nnconform.backends.native.compiler import own_program_steps, run_steps
 from nnconform.backends.target import Unavailable
 
 OLDEST_API = 33

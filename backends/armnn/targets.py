@@ -7,11 +7,11 @@ from functools import partial
 from nnconform.backends.armnn import opencl
 from nnconform.backends.armnn.downloads import ARM64, ARMNN, QEMU, Architecture, Download, host
 from nnconform.backends.armnn.launch import Program, of_debian, of_prefix
-from nnconform.backends.armnn.mirror import find_mirror
 from nnconform.backends.armnn.prefix import find_prefix
-from nnconform.backends.armnn.remote import reach
 from nnconform.backends.armnn.support import SLACK, support_of
 from nnconform.backends.cache import is_built
+from nnconform.backends.native.mirror import find_mirror
+from nnconform.backends.native.remote import reach
 from nnconform.backends.target import EMULATED_PACE, Kind, Launch, Options, Say, Unavailable
 
 DEFAULT_CPU = "cortex-a76"

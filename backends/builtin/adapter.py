@@ -15,7 +15,7 @@ from nnconform.backends.builtin.device import Device
 from nnconform.backends.builtin.faults.table import FAULTS
 from nnconform.backends.builtin.neon.device import IS_NATIVE, NativeDevice
 from nnconform.backends.builtin.runtime import STANDARD, Runtime, compile_graph, rewrites
-from nnconform.backends.workers.ort_adapter import split_settings
+from nnconform.backends.ort.adapter import split_settings
 
 
 def open_device(options: dict[str, str]) -> Device:

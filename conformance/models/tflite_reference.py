@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nnconform.backends.workers.litert_adapter import invoke
+from nnconform.backends.litert.adapter import invoke
 from nnconform.conformance.models.onnx_reference import OnnxReference
 from nnconform.graph.formats.tflite import reader as tflite_reader
 from nnconform.graph.formats.tflite import reader_rows as tflite_rows

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from nnconform.backends.armnn import culprit as armnn
+from nnconform.backends.builtin import culprit as builtin
 from nnconform.backends.culprit import Culprit, Side
+from nnconform.backends.litert.adapter import uses_xnnpack
+from nnconform.backends.ort import culprit as ort
 from nnconform.backends.target import Options, Unavailable
-from nnconform.backends.workers.litert_adapter import uses_xnnpack
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.runner import Runner
-from nnconform.conformance.triage.blame import armnn, builtin, ort
 from nnconform.conformance.triage.blame.trial import Trial, cannot_tell
 from nnconform.graph.model import Case
 from nnconform.graph.prose import listed

@@ -8,9 +8,9 @@ from cases import SUPPORT, chain, counting, lone
 from environments import old_ort_python
 
 from nnconform import load_case
+from nnconform.backends.ort import adapter as ort_adapter
 from nnconform.backends.registry import parse
 from nnconform.backends.target import Unavailable
-from nnconform.backends.workers import ort_adapter
 from nnconform.conformance.readiness import prepare
 from nnconform.generators.suite.groups import regression_path
 

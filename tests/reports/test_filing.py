@@ -12,6 +12,7 @@ from filed import defect, filed, files_of, run_with, status_of
 from markdown_it import MarkdownIt
 from report_runs import HOSTILE
 
+from nnconform.backends import literals
 from nnconform.backends.culprit import Culprit
 from nnconform.backends.registry import TARGETS
 from nnconform.conformance.findings.finding import Accepted
@@ -22,7 +23,6 @@ from nnconform.graph.builder import Builder
 from nnconform.graph.model import Quant, TensorType
 from nnconform.reports.files import run_files
 from nnconform.reports.filing import SCRIPTS
-from nnconform.reports.repro import literals
 
 TANH = lone("Tanh", counting(2))
 

@@ -8,18 +8,18 @@ import subprocess
 import pytest
 from filed import defect, filed, files_of, status_of
 
+from nnconform.backends.armnn import repro_layers
 from nnconform.backends.armnn.downloads import ARMNN, host
 from nnconform.backends.armnn.rows import ROWS
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.validity import defect_name
-from nnconform.reports.repro import armnn_layers
 
 INCLUDE = re.compile(r"^#include .*\n", re.MULTILINE)
 
 
 def test_every_op_of_the_adapter_has_a_row():
-    assert armnn_layers.ROWS.keys() == ROWS.keys()
+    assert repro_layers.ROWS.keys() == ROWS.keys()
 
 
 def test_unsorted_axes_fail_under_qemu(run_on, tmp_path, capfd):

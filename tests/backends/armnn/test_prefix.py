@@ -5,9 +5,9 @@ import shutil
 import numpy as np
 import pytest
 
-from nnconform.backends.armnn.compiler import Compiler
 from nnconform.backends.armnn.downloads import ARM64, ARMNN, Sysroot, host
 from nnconform.backends.armnn.targets import KINDS
+from nnconform.backends.native.compiler import Compiler
 from nnconform.backends.target import Unavailable
 from nnconform.backends.worker import Worker
 from nnconform.graph.builder import Builder

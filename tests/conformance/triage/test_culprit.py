@@ -8,7 +8,7 @@ from cases import counting, lone, unruly
 from environments import old_ort_python
 from filed import defect
 
-from nnconform.conformance.triage.blame.ort import _needed
+from nnconform.backends.ort.culprit import _needed
 from nnconform.conformance.triage.culprit import find_culprit
 from nnconform.graph.builder import Builder
 

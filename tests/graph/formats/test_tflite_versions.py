@@ -11,7 +11,7 @@ from ai_edge_litert import schema_py_generated as schema
 from cases import counting, lone
 from model_files import edited_tflite
 
-from nnconform.backends.workers.litert_adapter import load
+from nnconform.backends.litert.adapter import load
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.generators.suite.groups import fixed_cases

@@ -12,7 +12,7 @@ from typing import Any, Callable
 
 from ai_edge_litert import schema_py_generated as schema
 
-from nnconform.backends.workers import litert_adapter as litert
+from nnconform.backends.litert import adapter as litert
 from nnconform.graph.formats.tensorflow.writer import apply
 from nnconform.graph.formats.tflite.writer import to_tflite
 from nnconform.graph.model import STORAGE, Graph

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from nnconform.reports.repro.literals import number
+from nnconform.backends.literals import number
 
 _LARGEST = 2**31 - 1
 

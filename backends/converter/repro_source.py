@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from nnconform.backends import literals
 from nnconform.graph.formats.tensorflow.writer import apply
 from nnconform.graph.model import STORAGE, Graph
-from nnconform.reports.repro import literals
 
 
 def traced_source(graph: Graph, withheld: literals.Withheld) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-from nnconform.backends.armnn.command import StepFailed, run_step
-from nnconform.backends.armnn.mirror import Mirror, find_mirror
+from nnconform.backends.native.command import StepFailed, run_step
+from nnconform.backends.native.mirror import Mirror, find_mirror
 from nnconform.backends.target import Unavailable
 
 SUITE = "trixie"

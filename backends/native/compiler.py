@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
 
-from nnconform.backends.armnn.command import run_step
 from nnconform.backends.armnn.downloads import Architecture, cache_name
 from nnconform.backends.cache import built
+from nnconform.backends.native.command import run_step
 from nnconform.backends.target import Say
 
 _ZIGLANG = distribution("ziglang")

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from nnconform.backends.armnn.model_text import encode
+from nnconform.backends.armnn.repro_layers import ROWS, Line, piece_shapes, real, shape, spelled
+from nnconform.backends.literals import Withheld, cpp_numbers
 from nnconform.graph.model import Array, Graph, Tensors
-from nnconform.reports.repro.armnn_layers import ROWS, Line, piece_shapes, real, shape, spelled
-from nnconform.reports.repro.literals import Withheld, cpp_numbers
 
 TYPES = {
     "float32": ("float", "Float32"),

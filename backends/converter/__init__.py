@@ -1,0 +1,1 @@
+"""TensorFlow's TFLite converter, whose models then run on LiteRT: the `tflite-converter` target."""

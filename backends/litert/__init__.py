@@ -1,0 +1,1 @@
+"""LiteRT, with XNNPACK or another delegate: the `litert` target."""

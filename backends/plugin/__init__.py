@@ -1,0 +1,1 @@
+"""A user's own runtime, behind one function: the `onnx:` and `tflite:` targets."""
