@@ -1,1 +1,1 @@
-"""The systems under test, each in a worker process."""
+"""The runtimes under test, one folder for each, and the code that they share to start a worker and talk to it."""

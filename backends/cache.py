@@ -1,8 +1,9 @@
 """Things that are built once and kept in the user's cache."""
 
+import hashlib
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -15,6 +16,11 @@ def cache_root() -> Path:
     return Path(os.environ.get("NNCONFORM_CACHE") or user_cache_path("nnconform")).absolute()
 
 
+def cache_name(label: str, inputs: Iterable[bytes]) -> str:
+    digest = hashlib.sha256(b"\0".join(inputs))
+    return f"{label}-{digest.hexdigest()[:12]}"
+
+
 def is_built(name: str) -> bool:
     return (cache_root() / name).is_dir()
 
@@ -22,8 +28,8 @@ def is_built(name: str) -> bool:
 def built(name: str, build: Callable[[Path], None], say: Say) -> Path:
     """The cache folder `name`, filled by `build` if it is missing.
 
-    The folder appears whole or not at all: `build` works under a lock in another folder, which is then
-    renamed. So it must write no absolute path of its own, and `name` must change when its inputs do.
+    The folder appears whole or not at all: `build` works under a lock in another folder, which is then renamed.
+    So `build` must not write that folder's path into a file. `name` must change whenever the inputs of `build` do.
     """
     folder = cache_root() / name
     if folder.is_dir():

@@ -1,7 +1,11 @@
 """Naming the part of a runtime that is at fault."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Literal, Protocol
+
+from nnconform.backends.target import Options
+from nnconform.graph.model import Case, Graph
 
 Side = Literal["optimizer", "kernel", "backend", "frontend", "unknown"]
 """`backend` is one backend's kernels or its own rewrites. `frontend` is what comes before the optimizer."""
@@ -12,10 +16,78 @@ class Culprit:
     """Which part of the target is at fault, as far as experiments showed."""
 
     text: str
-    """One line. It may quote the target, so it is text and no markup."""
+    """This is one line of plain text, which may quote the target."""
     before: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
     """The graph in the target's own terms, a line for each node, without and with the rewrite. Both may be empty."""
     part: Side = "unknown"
     names: tuple[str, ...] = ()
     """The passes at fault, as the target calls them."""
+
+
+class Trial(Protocol):
+    """One failing case on one target, which a runtime can run again with something changed.
+
+    The `settings` of each method replace the worker's options for that one request.
+    """
+
+    @property
+    def kind(self) -> str | None:
+        """The kind of the failure, such as `crash`."""
+
+    @property
+    def facts(self) -> Options:
+        """The `facts` of the target's `Launch`."""
+
+    def fails(self, **settings: str) -> bool:
+        """Whether the case fails in the same way as before."""
+
+    def passes(self, **settings: str) -> bool: ...
+
+    def shown(self, other: Case | None = None, /, **settings: str) -> tuple[str, ...]:
+        """The worker's answer to `rewrites` for this case or another. It is empty if the optimizer fails."""
+
+    def hurried(self) -> "Trial":
+        """A faster trial, for guesses that are checked later. It reuses its worker and waits less for a hang."""
+
+    def means_the_same(self, graph: Graph) -> bool:
+        """Whether a rewritten graph is valid and means the same as the case's. No kernel runs to decide that."""
+
+    def kernels(self) -> str:
+        """Words for the code that remains suspect once every rewrite is ruled out."""
+
+
+@dataclass(frozen=True)
+class Switch:
+    """An experiment that turns one part of a target off."""
+
+    words: str
+    """These words complete the sentence "it passes ..."."""
+    suspect: str
+    """The part that is at fault if the case then passes."""
+    part: Side
+    settings: dict[str, str] = field(default_factory=dict)
+    """These apply to one request to the target's own worker. With a `variant`, they are that target's options."""
+    variant: str = ""
+    """The name of another target to run the case on. It must need no download that the failing target did not."""
+    applies: Callable[[Options], bool] = lambda options: True
+    narrow: Callable[[Trial, Trial, Culprit], Culprit] = lambda failing, passing, vague: vague
+    """Once the case has passed, this may run more experiments to make the culprit more exact."""
+
+
+def blame_kernels(trial: Trial) -> Culprit:
+    return Culprit(trial.kernels(), part="kernel")
+
+
+def cannot_tell(why: str) -> Culprit:
+    return Culprit(f"cannot tell: {why}")
+
+
+def with_graphs(culprit: Culprit, before: tuple[str, ...], after: tuple[str, ...]) -> Culprit:
+    return replace(culprit, before=before, after=after) if before and after and before != after else culprit
+
+
+def with_rewrites(failing: Trial, passing: Trial, vague: Culprit) -> Culprit:
+    """Add the names of the rewrites that the failing target reports."""
+    names = failing.shown()
+    return replace(vague, text=vague.text.replace(": ", f" ({', '.join(names)}): ", 1)) if names else vague

@@ -1,4 +1,4 @@
-"""Values and foreign text as source code. Nothing that goes in can come out as code of its own."""
+"""Writing values and foreign text into a repro script. All text is quoted or escaped, so none of it can run."""
 
 import base64
 import json
@@ -17,11 +17,11 @@ MOST_LISTED = 512
 """A longer tensor is packed, as nobody reads it."""
 
 Withheld = list[str] | None
-"""For a private case, the lines of its file of values. They are added here, and the source only refers to them."""
+"""A private case's values go into this list of lines for a separate file, and the script only refers to them."""
 
 
 def number(value: Any) -> str:
-    """The shortest text that gives the same element back by way of a double."""
+    """The shortest text that gives the same element again when it is read as a double and then converted."""
     if value.dtype.kind != "f":
         return str(int(value))
     text = str(value) if not np.isfinite(value) or value.dtype.type(float(str(value))) == value else repr(float(value))
@@ -52,7 +52,7 @@ def packed(data: bytes, withheld: Withheld) -> str:
 
 
 def cpp_numbers(array: Array, withheld: Withheld) -> str:
-    """A string of words. Unlike a list in braces, it compiles at once and stays off the stack however long it is."""
+    """Write the numbers as one string. Unlike a list in braces, a long string compiles quickly and takes no stack."""
     words = [number(value) for value in array.ravel()]
     if withheld is not None:
         return _referred_to(" ".join(words), withheld)
@@ -72,7 +72,7 @@ def json_as_python(text: str, withheld: Withheld) -> str:
 
 
 def comment(text: str) -> str:
-    """For the rest of a line of Python or C++. In C++ a backslash at the end would swallow the next line."""
+    """Make text safe for a comment in Python or C++. In C++, a backslash at the end would swallow the next line."""
     return re.sub(r"(\\|\?\?/) *$", r"\1.", printable(text))
 
 

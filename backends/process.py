@@ -1,4 +1,4 @@
-"""A worker process: messages in and out under a deadline, and nothing left behind."""
+"""A worker's process. Each exchange of messages has a deadline, and closing the process ends its children too."""
 
 import contextlib
 import os
@@ -20,7 +20,7 @@ class Interrupted(Exception):
 
 
 class Process:
-    """Raises `EOFError` when the worker dies, and `TimeoutError` when it is silent for too long."""
+    """An exchange raises `EOFError` when the worker dies, and `TimeoutError` when it is silent for too long."""
 
     def __init__(self, command: Sequence[str], env: Mapping[str, str], stopping: Callable[[], bool]) -> None:
         pipe = subprocess.PIPE
@@ -56,7 +56,7 @@ class Process:
         return self._log.decode(errors="replace")
 
     def exit_status(self) -> int | None:
-        """The status of a worker that has closed its pipe; negative for a signal."""
+        """The status of a worker that has closed its pipe. It is negative for a signal."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._child.wait(1)
         return self._child.returncode
@@ -70,7 +70,7 @@ class Process:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._child.pid, signal.SIGKILL)
         self._child.wait()
-        with contextlib.suppress(ChildProcessError):  # Orphans are ours where the job is a subreaper.
+        with contextlib.suppress(ChildProcessError):  # A job that is a subreaper must reap the orphans too.
             while True:
                 os.waitpid(-self._child.pid, 0)
         for pipe in self._pipes:

@@ -1,17 +1,34 @@
-"""The table of targets, and the `NAME[,key=value]...` that users type."""
+"""The list of runtimes, and the `NAME[,key=value]...` that users type to name a target."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path
 
-from nnconform.backends import op_support, tflite
 from nnconform.backends.armnn import targets as armnn
 from nnconform.backends.builtin import targets as builtin
-from nnconform.backends.ort.adapter import LEVELS
-from nnconform.backends.target import WORKERS, Kind, Launch, Options, Say, python_worker
+from nnconform.backends.converter import targets as converter
+from nnconform.backends.litert import targets as litert
+from nnconform.backends.onert import targets as onert
+from nnconform.backends.ort import targets as ort
+from nnconform.backends.plugin import targets as plugin
+from nnconform.backends.runtime import Kind, Runtime
+from nnconform.backends.target import Options
 from nnconform.graph.errors import InputError, choose_name
-from nnconform.graph.formats.onnx.writer import to_onnx
+
+RUNTIMES = (
+    armnn.RUNTIME,
+    builtin.RUNTIME,
+    ort.RUNTIME,
+    litert.RUNTIME,
+    converter.RUNTIME,
+    onert.RUNTIME,
+    plugin.RUNTIME,
+)
+
+_OWNERS = {name: runtime for runtime in RUNTIMES for name in runtime.kinds}
+_KINDS = {name: runtime.kinds[name] for name, runtime in _OWNERS.items()}
+_PLUG_INS = {name: kind for name, kind in _KINDS.items() if kind.locate}
+TARGETS: Mapping[str, Kind] = {name: kind for name, kind in _KINDS.items() if not kind.locate}
+"""The targets that a name alone is enough for."""
 
 
 @dataclass(frozen=True)
@@ -24,42 +41,28 @@ class Spec:
     options: Options
 
 
-_PLUGIN_FORMS = {"onnx": Launch((), to_onnx), "tflite": Launch((), tflite.encode, has=op_support.TFLITE)}
+def runtime_of(name: str) -> Runtime:
+    """This looks at no file, so it also serves a run that was stored on another machine."""
+    return _OWNERS[name.partition(":")[0]]
 
 
-def _ort(options: Options, say: Say) -> Launch:
-    return Launch(python_worker(WORKERS.parent / "ort/adapter.py", options), to_onnx, has=op_support.ORT)
-
-
-def _plugin(form: str, where: Options, options: Options, say: Say) -> Launch:
-    command = python_worker(WORKERS.parent / "plugin/adapter.py", {**where, **options})
-    return replace(_PLUGIN_FORMS[form], command=command, facts={**where, "folder": str(Path.cwd())})
-
-
-TARGETS: Mapping[str, Kind] = {
-    **armnn.KINDS,
-    **builtin.KINDS,
-    "ort": Kind(
-        "ONNX Runtime with all optimizations",
-        _ort,
-        {"level": tuple(LEVELS), "provider": None, "python": None},
-    ),
-    **tflite.KINDS,
-}
+def kind_of(name: str) -> Kind:
+    """As with `runtime_of`, a plug-in's file need not exist. Only the `Kind` from `parse` can set a plug-in up."""
+    return _KINDS[name.partition(":")[0]]
 
 
 def target_name(head: str) -> str:
     """A target's name as it is properly written. A plug-in's file need not exist."""
     form, colon, rest = head.partition(":")
     if colon:
-        return f"{choose_name('plug-in format', form, _PLUGIN_FORMS)}:{rest.removeprefix('./')}"
+        return f"{choose_name('plug-in format', form, _PLUG_INS)}:{rest.removeprefix('./')}"
     return choose_name("target", head, TARGETS)
 
 
 def parse(text: str) -> Spec:
     head, *settings = text.split(",")
     name = target_name(head)
-    kind = TARGETS.get(name) or _plugin_kind(name)
+    kind = _located(name)
     options: dict[str, str] = {}
     for setting in settings:
         typed, _, value = setting.partition("=")
@@ -71,13 +74,9 @@ def parse(text: str) -> Spec:
     return Spec(text, name, kind, options)
 
 
-def _plugin_kind(head: str) -> Kind:
-    form, _, rest = head.partition(":")
-    source, _, function = rest.rpartition(":")
-    if not source or not function.isidentifier():
-        raise InputError(f"a plug-in is written {form}:FILE.py:FUNCTION or {form}:MODULE:FUNCTION, not {head!r}")
-    is_file = source.lower().endswith(".py")
-    if is_file and not Path(source).is_file():
-        raise InputError(f"plug-in file {source!r} does not exist")
-    where = {"file": str(Path(source).absolute())} if is_file else {"module": source}
-    return Kind("your own runtime", partial(_plugin, form, {**where, "function": function}), {"python": None})
+def _located(name: str) -> Kind:
+    kind = kind_of(name)
+    if not kind.locate:
+        return kind
+    where = kind.locate(*name.split(":", 1))
+    return replace(kind, set_up=lambda options, say: kind.set_up({**where, **options}, say))

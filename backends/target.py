@@ -1,4 +1,4 @@
-"""What a target is, and what it can answer."""
+"""How a target is started, and what it can answer."""
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -11,13 +11,13 @@ from nnconform.graph.ops.slack import Slack
 
 Options = Mapping[str, str]
 Say = Callable[[str], None]
-"""Shows the user one line of set-up progress."""
+"""A function that shows the user one line of set-up progress."""
 
 Status = Literal["ok", "unsupported", "undecided", "refused", "garbage", "crashed", "hung"]
 
-WORKERS = Path(__file__).parent / "workers"
+BACKENDS = Path(__file__).parent
 NATIVE_PACE, EMULATED_PACE = 5e7, 1e6
-"""Multiplications a second. The second also suits kernels that were never meant to be fast."""
+"""These are in multiplications a second. The emulated pace also suits kernels that were never meant to be fast."""
 FAREWELL = "nnconform: the worker ended with status "
 
 
@@ -33,7 +33,7 @@ class Unsupported(Exception):
 class Reply:
     status: Status
     message: str = ""
-    """Why there are no outputs. With outputs, which ops the named provider or delegate left to others."""
+    """This says why there are no outputs, or else which ops the named provider or delegate left to other kernels."""
     runs: Sequence[Sequence[Array]] = ()
     """The outputs of each run."""
     after: tuple[Case, ...] = field(default=(), compare=False, repr=False)
@@ -54,17 +54,20 @@ class Launch:
 
     command: tuple[str, ...]
     encode: Callable[[Graph], bytes]
-    """The graph in the worker's own format. May raise `Unsupported`."""
+    """This writes the graph in the worker's own format. It may raise `Unsupported`."""
     decode: Callable[[Graph, Sequence[Array]], Sequence[Array]] = _unchanged
-    """Undoes the runtime's documented conventions in one run's outputs."""
+    """This undoes the runtime's documented conventions in one run's outputs."""
     env: Mapping[str, str] = field(default_factory=dict)
     slack: tuple[Slack, ...] = ()
+    """The errors beyond our usual bounds that the runtime's makers allow themselves."""
+    kin: str = ""
+    """The name of an oracle that shares the runtime's code. Agreeing with that oracle proves nothing."""
     has: Callable[[str, str], bool] = _everything
-    """Whether it has an op on a type, as far as is known. This only steers generation; it never excuses a failure."""
+    """Whether the target is known to have an op on a type. This only steers generation, and excuses no failure."""
     precision: str = "float32"
     """The type in which float32 tensors may be computed."""
     pace: float = NATIVE_PACE
-    """On a large graph, it counts as hanging only if it is slower than this."""
+    """On a large graph, the target counts as hanging only if it is slower than this."""
     facts: Mapping[str, str] = field(default_factory=dict)
     """What a script needs to know to reach the runtime without nnconform."""
     remote: bool = False
@@ -72,36 +75,21 @@ class Launch:
     warm_up: tuple[bytes, ...] = ()
     """A request that each new process serves before any case, because its first call is slow."""
     is_untried: bool = False
-    """It ran none of the small graphs that it was tried on, so its first real work may still be slow."""
+    """The target ran none of the small graphs that it was tried on, so its first real case may still be slow."""
     refusal: str = ""
-    """If it ran none of those graphs, what it said to the first that it refused."""
-
-
-@dataclass(frozen=True)
-class Kind:
-    """One row of the table of targets."""
-
-    summary: str
-    set_up: Callable[[Options, Say], Launch]
-    """Downloads and builds what is missing. Raises `Unavailable`."""
-    options: Mapping[str, Sequence[str] | None] = field(default_factory=dict)
-    """Each option's values, or None if it takes any text."""
-    pending: Callable[[], str] = lambda: ""
-    """What `set_up` would have to download first, if anything. Raises `Unavailable` if it could not."""
-    slow: bool = False
-    """Runs only when named, and in a job of its own when a run is timed."""
+    """The message of the first refusal among those graphs, if the target ran none of them."""
 
 
 def tuned(model: bytes, settings: Options) -> bytes:
-    """A model behind a line of settings, which replace the worker's options for one request.
+    """Put a line of settings before a model. They replace the worker's options for one request.
 
-    Only the workers of ONNX Runtime, Arm NN and the built-in runtime read that line.
+    Not every worker reads that line, so only a runtime's own search for a culprit passes settings.
     """
     words = [f"{key}={value}" for key, value in settings.items()]
     return " ".join(["with", *words]).encode() + b"\n" + model if words else model
 
 
-def python_worker(adapter: Path, options: Options) -> tuple[str, ...]:
-    """The command that serves an adapter file, in the interpreter that the `python` option names."""
+def python_worker(folder: str, options: Options) -> tuple[str, ...]:
+    """The command that serves the `adapter.py` of a runtime's folder, in the interpreter that `python=` names."""
     arguments = [f"{key}={value}" for key, value in options.items() if key != "python"]
-    return (options.get("python", sys.executable), str(WORKERS / "serve.py"), str(adapter), *arguments)
+    return (options.get("python", sys.executable), str(BACKENDS / "workers/serve.py"), folder, *arguments)

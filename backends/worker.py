@@ -31,12 +31,12 @@ _EXPLAINED: dict[bytes, Status] = {
 
 
 def request_for(launch: Launch, case: Case, **settings: str) -> tuple[bytes, ...]:
-    """Raises `Unsupported`."""
+    """This raises `Unsupported` if the worker's format cannot express the graph."""
     return (b"run", tuned(launch.encode(case.graph), settings), *encode_runs(case.runs))
 
 
 class Worker:
-    """Starts the target on first use, and again after it dies. `stopping` is polled while waiting."""
+    """This starts the target on first use, and again after it dies. `stopping` is polled while waiting."""
 
     def __init__(self, launch: Launch, stopping: Callable[[], bool] = lambda: False) -> None:
         self.launch, self._stopping = launch, stopping
@@ -92,9 +92,9 @@ class Worker:
         raise Unavailable(why)
 
     def run(self, case: Case, timeout: float, apart: bool = False, **settings: str) -> Reply:
-        """`apart` keeps whatever the case does to the process from later cases. It needs a worker that `runs_apart`.
+        """With `apart`, the case cannot damage the process for later cases. That needs a worker that `runs_apart`.
 
-        Raises `Unavailable` if the target does not start, or cannot load its runtime.
+        This raises `Unavailable` if the target does not start, or cannot load its runtime.
         """
         after = tuple(self.history)
         try:
@@ -127,7 +127,7 @@ class Worker:
         return reply
 
     def _warm(self) -> Reply | None:
-        """Returns the reply only if the process did not survive, as that failure must not go unreported."""
+        """Serve the warm-up request. If the process does not survive it, return the reply, so that it is reported."""
         reply = self._ask(self._warm_up, WARM_UP_SECONDS)
         if not self._process or reply.status == "crashed":
             return reply
@@ -137,7 +137,7 @@ class Worker:
 
     def _ask(self, request: Sequence[bytes], timeout: float, apart: bool = False) -> Reply:
         process = self.start()
-        if self._forks_warm:  # A child that hangs then ends alone, and its warm parent is left.
+        if self._forks_warm:  # An alarm then ends a child that hangs, and its warm parent survives.
             request, timeout = [b"within", b"%f" % timeout, *request], timeout + _ALARM_LAG_SECONDS
         try:
             status, *body = process.exchange(request, timeout) or [b""]
@@ -172,7 +172,8 @@ class Worker:
         if self.launch.remote:
             if not (farewell := re.search(rf"{FAREWELL}(\d+)", process.log())):
                 return _LOST
-            status = 128 - int(farewell[1]) if int(farewell[1]) > 128 else int(farewell[1])  # A shell's way.
+            # A shell reports a signal as 128 plus its number.
+            status = 128 - int(farewell[1]) if int(farewell[1]) > 128 else int(farewell[1])
         return Reply("crashed", _last_words(process, status))
 
     def rewrites(self, case: Case, timeout: float, **settings: str) -> list[str]:
@@ -205,7 +206,7 @@ class Worker:
         self._forget()
 
     def _forget(self) -> None:
-        """The process that ran the cases is gone."""
+        """Call this when the process that ran the cases is gone."""
         self.history.clear()
         self._is_warm = self._forks_warm
 

@@ -60,7 +60,7 @@ def convolution(random: np.random.Generator) -> Case:
 
 
 def cpu_seconds() -> float:
-    """Of this process, and of the workers that have ended."""
+    """The CPU time of this process, and of the workers that have ended."""
     return sum(os.times()[:4])
 
 

@@ -1,6 +1,6 @@
 """How many unfiltered cases it takes to find each fault of the built-in runtime.
 
-Fails if a fault is not found within the limit, or is not reduced to three nodes or fewer. The cases are those of
+This fails if a fault is not found within the limit, or is not reduced to three nodes or fewer. The cases are those of
 `nnconform fuzz --seed N`, run in this process so that the oracles load only once.
 """
 

@@ -2,7 +2,7 @@
 
 Our rate is that of the command itself with one job. Its children are included, and so is reducing what it finds.
 The floor is the same graphs through both oracles and the target, in one process and with nothing else.
-A shared machine changes its pace, so all take turns, and each figure is the median of the rounds.
+A shared machine changes its pace, so the three take turns, and each figure is the median of the rounds.
 """
 
 import argparse
@@ -15,8 +15,8 @@ from clocks import working_seconds
 from peer import nnsmith
 from runs import fuzz
 
-from nnconform.backends.op_support import ORT
 from nnconform.backends.ort import adapter as ort_adapter
+from nnconform.backends.ort.targets import ORT
 from nnconform.conformance.campaign.plan import BATCH_SIZE
 from nnconform.conformance.findings.traits import TRAITS, traits_of
 from nnconform.generators.space import space_of
@@ -55,7 +55,7 @@ def may_trap(case: Case) -> bool:
 
 def floor_rate(cases: list[Case]) -> float:
     for oracle in ORACLES.values():
-        oracle.version()  # This loads it.
+        oracle.version()  # This loads the oracle.
     _, compile_model = ort_adapter.start({})
 
     def on_target(case: Case) -> object:

@@ -24,14 +24,14 @@ _MOST_CRASHES = 3
 
 
 def prepare(spec: Spec, say: Say, timeout: float | None = None, *, download: bool = True) -> Target:
-    """Set a target up and see how it starts. Raises `Unavailable`."""
+    """Set a target up and see how it starts. This raises `Unavailable` if it does not start."""
     if not download and (pending := spec.kind.pending()):
         raise Unavailable(f"not set up ({pending}); run `nnconform targets --setup {spec.name}`")
     launch = spec.kind.set_up(spec.options, lambda line: say(f"{spec.name}: {line}"))
     timeout = timeout or (SLOW_TIMEOUT_SECONDS if spec.kind.slow else TIMEOUT_SECONDS)
     with Worker(launch) as worker:
         worker.start()
-        if not spec.kind.slow or timeout < WARM_UP_SECONDS:  # A slow kind's own timeout leaves room to warm up.
+        if not spec.kind.slow or timeout < WARM_UP_SECONDS:  # A slow target's timeout leaves room to warm up.
             launch = _tried(worker, timeout, lambda line: say(f"{spec.text}: {line}"))
     return Target(spec.text, spec.name, spec.options, worker.version, launch, timeout, spec.kind.slow)
 
@@ -62,7 +62,7 @@ def _tried(worker: Worker, timeout: float, say: Say) -> Launch:
 
 
 def _small_cases(launch: Launch) -> Iterator[Case]:
-    """One node of each op on each type, as a runtime may have only a few. No two are the same model."""
+    """Yield a one-node case for each op and type, as a runtime may have only a few. No two give the same model."""
     seen, models = set(), set()
     for outline in pairwise():
         if (key := (outline.steps[0].op, outline.dtype)) not in seen:
@@ -75,7 +75,7 @@ def _small_cases(launch: Launch) -> Iterator[Case]:
 
 
 def enlist(run: Run, named: Sequence[Spec], say: Say, timeout: float | None = None) -> list[Target]:
-    """The named targets that start, or without any, every fast one that is ready."""
+    """Return the named targets that start. If none is named, return every fast target that needs no download."""
     run.named_targets, ready = bool(named), []
     for spec in named or [registry.parse(name) for name, kind in registry.TARGETS.items() if not kind.slow]:
         try:
@@ -90,6 +90,6 @@ def enlist(run: Run, named: Sequence[Spec], say: Say, timeout: float | None = No
 
 
 def _lacking(target: Target) -> Counter[tuple[str, str, Status]]:
-    """The fuzzer steers around these, so no case will say that they are unsupported."""
+    """Count the ops and types that the target lacks. The fuzzer avoids them, so no case would show the gap."""
     pairs = ((op.name, dtype) for op in OPS.values() for dtype in op.dtypes)
     return Counter((op, dtype, "skipped") for op, dtype in pairs if not target.launch.has(op, dtype))

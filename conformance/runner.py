@@ -1,4 +1,4 @@
-"""Putting cases to one target."""
+"""A runner is a started target. It runs cases and has the replies judged."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -16,7 +16,6 @@ from nnconform.oracles.panel import identical, unanimous
 
 FLAKY_ATTEMPTS = 200
 _FLAKY_SECONDS = 3
-_KIN = {"ort": "ONNX Runtime"}
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Target:
     """A target that is set up and has been seen to start."""
 
     text: str
-    """Exactly as the user typed it."""
+    """The name and the options, exactly as the user typed them."""
     name: str
     options: Mapping[str, str]
     version: str
@@ -54,7 +53,7 @@ class Target:
 
 
 class Runner:
-    """`stopping` ends any wait for the target. `overdue` ends all but a case's first."""
+    """`stopping` interrupts any wait for the target. `overdue` does too, unless the case is examined with `first`."""
 
     def __init__(
         self, target: Target, stopping: Callable[[], bool] = lambda: False, overdue: Callable[[], bool] = lambda: False
@@ -63,7 +62,7 @@ class Runner:
         self._stopping = lambda: stopping() or (overdue() and not self._is_first)
         self.worker = Worker(target.launch, self._stopping)
         self.has_told_standing = False
-        """The run has heard what the baseline's entries do today."""
+        """Whether this runner has replayed the baseline's entries, and reported the results to the run."""
         self._variants: dict[str, Runner] = {}
 
     def expected(self, case: Case) -> Expectation:
@@ -80,9 +79,10 @@ class Runner:
         timeout: float | None = None,
         settings: Mapping[str, str] | None = None,
     ) -> Verdict:
-        """`fresh` asks for a worker that no earlier case has touched. `settings` are for a worker that is `tuned`.
+        """`fresh` asks for a worker that no earlier case has touched. `apart` is as in `Worker.run`.
 
-        `quick` passes a `unanimous` result without working out its bound.
+        `settings` replace the worker's options for this case. With `quick`, a result that has the very bits of both
+        oracles passes without its bound being worked out.
         """
         if case.after:
             return self._examine_after_others(case)
@@ -97,11 +97,11 @@ class Runner:
             return Verdict("unsupported", message=reply.message)
         if agreed and identical(reply.runs, agreed):
             return Verdict("passed", message=reply.message)
-        verdict = judge(expected or self.expected(case), reply, _KIN.get(self.target.name, ""))
+        verdict = judge(expected or self.expected(case), reply, self.target.launch.kin)
         return replace(verdict, after=reply.after) if verdict.kind else verdict
 
     def _examine_after_others(self, case: Case) -> Verdict:
-        """Such a case fails only sometimes, so it gets many chances."""
+        """Run the cases that came before a flaky case, and then give it many chances to fail."""
         self.worker.refresh()
         alone = replace(case, after=())
         for earlier in case.after:
@@ -114,7 +114,7 @@ class Runner:
         return verdict
 
     def variant(self, name: str, changes: Mapping[str, str]) -> "Runner":
-        """Another target, with each of this one's options that it has too. An empty change drops an option."""
+        """Return a runner of another target, which inherits the options that it shares. An empty value drops one."""
         kind = TARGETS[name]
         shared = {key: value for key, value in self.target.options.items() if key in kind.options}
         options = {key: value for key, value in {**shared, **changes}.items() if value}

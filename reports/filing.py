@@ -1,4 +1,4 @@
-"""What makes a finding ready to file upstream: `repro.py`, `repro.cpp` for Arm NN, and `issue.md`."""
+"""What makes a finding ready to file upstream: `issue.md`, and the programs from its runtime's templates."""
 
 import math
 import re
@@ -12,11 +12,8 @@ from typing import Any
 import jinja2
 
 from nnconform.backends import literals
-from nnconform.backends.armnn import repro_layers, repro_source
-from nnconform.backends.converter.repro_source import traced_source
-from nnconform.backends.litert.adapter import uses_xnnpack
-from nnconform.backends.ort.adapter import LEVELS
-from nnconform.backends.target import WORKERS
+from nnconform.backends.registry import kind_of, runtime_of
+from nnconform.backends.target import BACKENDS
 from nnconform.conformance.findings.finding import Finding
 from nnconform.conformance.results.run import Reported, Run
 from nnconform.conformance.runner import FLAKY_ATTEMPTS
@@ -31,29 +28,15 @@ from nnconform.reports import wording
 from nnconform.reports.public import ELIDED, path_shortener, public
 from nnconform.reports.repro.answers import answers
 
-OWN_BUILD = (
-    '${CXX:-c++} -std=c++17 repro.cpp -I"$ARMNN/include" -L"$ARMNN/lib" -Wl,-rpath,"$ARMNN/lib" -larmnn -pthread'
-    " -o repro && $EMULATOR ./repro $BACKENDS"
-)
 PRIVATE_FILE = "private-values.txt"
 MOST_PASTED = 50_000
-"""Characters of a script in `issue.md`. GitHub takes 65,536 in all."""
+"""`issue.md` quotes a program of at most this many characters. GitHub takes 65,536 for the whole text."""
 PATIENCE = 6
-"""Unless the defect is a hang, a script waits so many of the run's timeouts, as a debug build is slow."""
+"""Unless the defect is a hang, a script waits this many of the run's timeouts, as a debug build is slow."""
 
 _FORMS: Mapping[str, Callable[[Graph], bytes]] = {"onnx": to_onnx, "tflite": to_tflite}
-SCRIPTS = {
-    # By the target's name, or a plug-in's format: the template, and the form of the model that it holds.
-    "ort": ("ort", "onnx"),
-    "litert": ("litert", "tflite"),
-    "onert": ("onert", "tflite"),
-    "tflite-converter": ("converter", ""),
-    **{form: ("plugin", form) for form in _FORMS},
-    **dict.fromkeys(("builtin-neon", "builtin-opencl"), ("builtin", "")),
-    **dict.fromkeys(("armnn-ref", "armnn-neon", "armnn-opencl"), ("armnn", "")),
-}
 _FILTERS: Sequence[Callable[..., str]] = (
-    literals.literal, literals.comment, wording.markdown, literals.code_block, repro_layers.spelled, one_line,
+    literals.literal, literals.comment, wording.markdown, literals.code_block, one_line,
     printable, format_case,
 )  # fmt: skip
 _VALUE_FILTERS: Sequence[Callable[[Any, literals.Withheld], str]] = (
@@ -79,10 +62,10 @@ def _files(run: Run, entry: Reported, typed_target: str) -> list[tuple[str, str]
     try:
         files, (name, program) = _programs(run, finding, typed_target, about)
     except Exception as error:
-        name, program = "repro.py", _render("unwritten.py", why=one_line(path_shortener(run)(repr(error))))
+        name, program = "repro.py", _render("unwritten.py.jinja", why=one_line(path_shortener(run)(repr(error))))
         files = {name: program}
     try:
-        issue = _render("issue.md", **about, entry=entry, name=name, program=program)
+        issue = _render("issue.md.jinja", **about, entry=entry, name=name, program=program)
     except Exception as error:
         issue = f"nnconform could not write this report: {wording.markdown(path_shortener(run)(repr(error)))}\n"
     return [*files.items(), ("issue.md", issue)]
@@ -91,17 +74,18 @@ def _files(run: Run, entry: Reported, typed_target: str) -> list[tuple[str, str]
 def _programs(
     run: Run, finding: Finding, typed_target: str, about: Mapping[str, Any]
 ) -> tuple[dict[str, str], tuple[str, str]]:
-    """The files by name, and the name and text of the one to paste. `typed_target` still has its absolute paths."""
+    """Return the files by name, and the name and text of the one to paste. `typed_target` keeps its absolute paths."""
     target, kind, graph = run.targets[finding.fingerprint.target], finding.fingerprint.kind, finding.case.graph
-    template, form = SCRIPTS[target.name.partition(":")[0]]
+    runtime, form = runtime_of(target.name), kind_of(target.name).form
     context = {
         **about,
+        **runtime.helpers,
         "options": target.options,
         "facts": target.facts,
         "withheld": [] if graph.private else None,
         "target_checksum": zlib.crc32(ascii(typed_target).encode()),
         "names_no_path": typed_target == finding.fingerprint.target,
-        "delegate_is_a_path": bool(re.search(r",delegate=[^,]*/", typed_target, re.IGNORECASE)),
+        "path_options": re.findall(r",([^,=]+)=[^,]*/", typed_target.lower()),
         "form": form,
         "model": _FORMS[form](graph) if form else b"",
         "dtypes": {type_.dtype for type_ in graph.types.values()},
@@ -110,16 +94,15 @@ def _programs(
         "repeats": FLAKY_ATTEMPTS if kind == "flaky" else 1,
         "timeout": math.ceil(target.timeout * (1 if kind == "hang" else PATIENCE)),
     }
-    endings = ("cpp", "py") if template == "armnn" else ("py",)
-    files = {f"repro.{ending}": _render(f"{template}/repro.{ending}", **context) for ending in endings}
-    pasted = f"repro.{endings[0]}"
+    files = {Path(template).stem: _render(template, **context) for template in runtime.templates}
+    pasted = next(iter(files))
     if graph.private:
-        files[PRIVATE_FILE] = _render("private.txt", **context, name=pasted)
+        files[PRIVATE_FILE] = _render("private.txt.jinja", **context, name=pasted)
     return files, (pasted, files[pasted])
 
 
 def _findable(path: str) -> str:
-    """Of a path whose folders were left out, the name of the file."""
+    """If the folders of a path were left out, keep only the name of the file."""
     return Path(path).name if path.startswith(ELIDED) else path
 
 
@@ -128,22 +111,20 @@ def _withholding(write: Callable[[Any, literals.Withheld], str]) -> Callable[...
 
 
 def _render(template: str, /, **context: Any) -> str:
-    return _environment().get_template(f"{template}.jinja").render(context)
+    return _environment().get_template(template).render(context)
 
 
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([Path(__file__).with_name("repro") / "templates", WORKERS.parent]),
+        loader=jinja2.FileSystemLoader([Path(__file__).with_name("repro") / "templates", BACKENDS]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
     environment.globals |= {"wording": wording, "case_lines": case_lines, "version": version("nnconform")}
-    environment.globals |= {"traced_source": traced_source, "uses_xnnpack": uses_xnnpack, "ORT_LEVELS": LEVELS}
-    environment.globals |= {"Network": repro_source.Network, "ARMNN_TYPES": repro_source.TYPES}
-    environment.globals |= {"OWN_BUILD": OWN_BUILD, "MOST_PASTED": MOST_PASTED, "PRIVATE_FILE": PRIVATE_FILE}
+    environment.globals |= {"MOST_PASTED": MOST_PASTED, "PRIVATE_FILE": PRIVATE_FILE}
     environment.filters |= {function.__name__: function for function in _FILTERS} | {"findable": _findable}
     environment.filters |= {function.__name__: _withholding(function) for function in _VALUE_FILTERS}
     return environment

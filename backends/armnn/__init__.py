@@ -1,1 +1,1 @@
-"""Arm NN as a target: set up from Debian's packages, and served by a C++ worker."""
+"""Arm NN: the `armnn-*` targets. They are set up from Debian's packages or a user's build, behind a C++ worker."""

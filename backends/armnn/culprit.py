@@ -1,9 +1,8 @@
-"""Placing a failure within Arm NN, whose optimizer cannot be turned off."""
+"""Finding the part of Arm NN that is at fault. Its optimizer cannot be turned off."""
 
-from nnconform.backends.culprit import Culprit, Side
-from nnconform.conformance.triage.blame.trial import Trial, cannot_tell, with_graphs
+from nnconform.backends.culprit import Culprit, Side, Switch, Trial, cannot_tell, with_graphs
 
-REFERENCE = {"backend": "CpuRef", "fastmath": "off"}  # It aborts on any option that is addressed to it.
+_REFERENCE = {"backend": "CpuRef", "fastmath": "off"}  # CpuRef aborts on any option that is addressed to it.
 _STEPS: dict[str, tuple[str, Side]] = {
     "build": ("the code that builds the network", "frontend"),
     "optimize": ("Optimize, which also infers shapes and asks for support", "optimizer"),
@@ -11,12 +10,12 @@ _STEPS: dict[str, tuple[str, Side]] = {
 }
 
 
-def within_backend(trial: Trial, reference: Trial, vague: Culprit) -> Culprit:
-    """For a case that CpuRef gets right."""
-    backend, after = trial.runner.target.launch.facts["backend"], trial.shown(show="after")
+def _within_backend(trial: Trial, reference: Trial, vague: Culprit) -> Culprit:
+    """Name the culprit of a case that CpuRef gets right."""
+    backend, after = trial.facts["backend"], trial.shown(show="after")
     if step := _early_step(trial):
         found = Culprit(f"{backend}'s part of {step[0]}: it fails there, and passes on CpuRef", part="backend")
-    elif after and after == reference.shown(show="after", **REFERENCE):
+    elif after and after == reference.shown(show="after", **_REFERENCE):
         proof = "it passes on CpuRef, and Optimize gives both the same layers"
         found = Culprit(f"on {backend}, {trial.kernels()}: {proof}", part="kernel")
     else:
@@ -25,7 +24,7 @@ def within_backend(trial: Trial, reference: Trial, vague: Culprit) -> Culprit:
 
 
 def on_reference(trial: Trial) -> Culprit:
-    """For a case that CpuRef gets wrong."""
+    """Name the culprit of a case that CpuRef gets wrong."""
     before, after = trial.shown(show="before"), trial.shown(show="after")
     if step := _early_step(trial):
         found = Culprit(f"{step[0]}: it fails there, before any kernel runs", part=step[1])
@@ -38,5 +37,18 @@ def on_reference(trial: Trial) -> Culprit:
 
 def _early_step(trial: Trial) -> tuple[str, Side] | None:
     """The step that fails, if it comes before the first run."""
-    ends_early = trial.failure.kind in ("crash", "hang", "rejected-valid")
+    ends_early = trial.kind in ("crash", "hang", "rejected-valid")
     return next((step for until, step in _STEPS.items() if ends_early and trial.fails(until=until)), None)
+
+
+SWITCHES = (
+    Switch(
+        "with fastmath off", "the fast-math kernels", "backend", {"fastmath": "off"},
+        applies=lambda options: options.get("fastmath") == "on",
+    ),
+    Switch(
+        "with fp16 off", "the conversion to float16, or a float16 kernel", "unknown", {"fp16": "off"},
+        applies=lambda options: options.get("fp16") == "on",
+    ),
+)  # fmt: skip
+ON_CPU_REF = Switch("on CpuRef", "the backend", "backend", _REFERENCE, narrow=_within_backend)

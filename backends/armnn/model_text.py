@@ -1,4 +1,4 @@
-"""A graph as the text that the worker reads, and Arm NN's outputs as the graph means them.
+"""Writing a graph as the text that the worker reads, and giving Arm NN's outputs the graph's shapes.
 
 The first line holds settings. Each other line is one layer, as a name and `key=value` words; `in` lists the
 layers that it reads, counted from 0. A layer without `shape` has its shape inferred.
@@ -80,7 +80,7 @@ def _check_expressible(graph: Graph) -> None:
 def _scalars(graph: Graph) -> set[str]:
     """The tensors that are `Dimensionality::Scalar`. Any other of rank 0 has shape [1].
 
-    A model has none, because Arm NN's parser and delegate give every scalar the shape [1].
+    A graph from a user's model has none, because Arm NN's parser and delegate give every scalar the shape [1].
     """
     scalars = {name for name, type_ in graph.operands.items() if not (type_.shape or graph.from_model)}
     for node in graph.nodes:

@@ -1,24 +1,15 @@
-"""GpuAcc: the backend itself, and an OpenCL driver for it."""
+"""Setting up the GpuAcc backend, and an OpenCL driver for it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from nnconform.backends.armnn.downloads import (
-    AMD64,
-    ARM64,
-    ARMNN,
-    GPU_ACC,
-    POCL,
-    UPSTREAM,
-    Architecture,
-    Download,
-    cache_name,
-    host,
-)
-from nnconform.backends.armnn.launch import Program
-from nnconform.backends.cache import built, cache_root
+from nnconform.backends.armnn.downloads import ARMNN, GPU_ACC, POCL, UPSTREAM
+from nnconform.backends.armnn.launch import launch_of
+from nnconform.backends.cache import built, cache_name, cache_root
 from nnconform.backends.native.compiler import GCC, ZIG, Compiler, compiled
+from nnconform.backends.native.program import Program
+from nnconform.backends.native.sysroot import AMD64, ARM64, Architecture, Download, host
 from nnconform.backends.target import Say, Unavailable
 from nnconform.backends.worker import Worker
 
@@ -38,23 +29,23 @@ exec "$NNCONFORM_ZIG" ld.lld --sysroot="$NNCONFORM_SYSROOT" \\
 
 
 def downloads() -> Sequence[Download]:
-    """PoCL is left out where the machine has a driver, though it is still fetched if that finds no GPU."""
+    """PoCL is not listed if the machine has a driver. Set-up still fetches it if that driver finds no GPU."""
     source = [UPSTREAM] if host() == AMD64 else []
     return [ARMNN[host()], GPU_ACC[host()], *source, *([] if _own_driver() else [POCL[host()]])]
 
 
 def with_backend(program: Program, say: Say) -> Program:
-    """Debian's Arm NN, with the GpuAcc that it is packaged without."""
+    """Add GpuAcc to Debian's Arm NN, whose main packages lack it."""
     libraries = (*program.libraries, GPU_ACC[program.architecture].libraries(say))
     return replace(program, libraries=libraries, plugins=_plugins(program.architecture, say))
 
 
-def with_driver(program: Program, say: Say) -> Program:
+def with_driver(program: Program, settings: Sequence[str], say: Say) -> Program:
     """The program with this machine's driver if that has a GPU, and otherwise with PoCL."""
     if driver := _own_driver():
         on_gpu = replace(program, libraries=(*program.libraries, _under_loaded_name(driver, say)))
         try:
-            with Worker(on_gpu.launch()) as worker:
+            with Worker(launch_of(on_gpu, settings)) as worker:
                 worker.start()  # It runs a real graph before it says that it is ready.
         except Unavailable as error:
             say(f"GpuAcc runs on PoCL, on the CPU, as {driver} gave it no working GPU: {error}")
@@ -65,7 +56,7 @@ def with_driver(program: Program, say: Say) -> Program:
         "OCL_ICD_VENDORS": str(pocl / "libpocl.so.2"),
         "POCL_CACHE_DIR": str(cache_root() / f"{POCL[host()].name}.kernels"),
         "POCL_CPU_MAX_CU_COUNT": "1",
-        "POCL_WORK_GROUP_SPECIALIZATION": "0",  # Or each new shape compiles the kernel again.
+        "POCL_WORK_GROUP_SPECIALIZATION": "0",  # Otherwise each new shape compiles the kernel again.
         "PATH": str(adapter),
         "NNCONFORM_ZIG": str(ZIG),
         "NNCONFORM_SYSROOT": str(ARMNN[host()].folder(say)),
@@ -79,7 +70,7 @@ def _own_driver() -> Path | None:
 
 
 def _under_loaded_name(driver: Path, say: Say) -> Path:
-    """A folder where the driver is `libOpenCL.so`, a name that most machines give it only for developers."""
+    """Make a folder in which the driver is named `libOpenCL.so`. Most machines have that name only for developers."""
     name = cache_name("opencl-driver", [bytes(driver)])
     return built(name, lambda folder: (folder / "libOpenCL.so").symlink_to(driver), say)
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from nnconform.backends.armnn.downloads import AMD64, ARM64, Architecture, host
 from nnconform.backends.native.command import StepFailed, run_step
 from nnconform.backends.native.compiler import own_program_steps, run_steps
+from nnconform.backends.native.sysroot import AMD64, ARM64, Architecture, host
 from nnconform.backends.target import Unavailable
 
 OLDEST_API = 33
 
-_BY_ELF_MACHINE = {62: AMD64, 183: ARM64}
+_BY_ELF_MACHINE = {"EM_X86_64": AMD64, "EM_AARCH64": ARM64}
 _ADVICE = "prefix= names the folder that `cmake --install` filled"
 
 
@@ -33,7 +33,7 @@ class Prefix:
         return next((file.parent for pattern in patterns for file in sorted(self.folder.glob(pattern))), None)
 
     def stamp(self) -> str:
-        """It changes when the worker must be compiled again, which a rebuilt library alone does not call for."""
+        """This text changes when the worker must be compiled again. Rebuilding only the library does not change it."""
         headers = sorted(self.headers.glob("armnn*/**/*.hpp"))
         return f"{self.library.resolve()} {hashlib.sha256(b''.join(map(Path.read_bytes, headers))).hexdigest()}"
 
@@ -71,6 +71,12 @@ def find_prefix(text: str) -> Prefix:
 
 
 def _architecture(library: Path) -> Architecture | None:
+    # Every command loads this module, and few need pyelftools, which is slow to import.
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
     with library.open("rb") as file:
-        header = file.read(20)
-    return _BY_ELF_MACHINE.get(int.from_bytes(header[18:], "little")) if header.startswith(b"\x7fELF") else None
+        try:
+            return _BY_ELF_MACHINE.get(ELFFile(file)["e_machine"])
+        except ELFError:  # The file may be a linker script.
+            return None

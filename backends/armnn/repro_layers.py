@@ -1,4 +1,4 @@
-"""For each op, the calls of Arm NN's API that make its layer. `backends/armnn/worker/layers.h` has the same rows."""
+"""For each op, the calls of Arm NN's API that make its layer. `worker/layers.h` has the same rows."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ class Line:
     op: str
     fields: Mapping[str, str]
     constant: Sequence[bool] = ()
-    """For each operand."""
+    """This says for each operand whether it is a constant."""
 
     def integers(self, key: str) -> list[int]:
         return [max(-_LARGEST, min(int(word), _LARGEST)) for word in self.fields[key].split(",") if word]
@@ -42,9 +42,9 @@ class Call:
     layer: str
     """The middle of `Add...Layer`."""
     members: Mapping[str, object] = field(default_factory=dict)
-    """Of the descriptor, without their `m_`."""
+    """The members of the descriptor, named without their `m_`."""
     statements: Sequence[str] = ()
-    """For a descriptor that cannot be filled member by member. `@` stands for its name."""
+    """These fill a descriptor that cannot be filled member by member. `@` stands for its name."""
     parameters: Sequence[int | None] = ()
     """The operands that the layer holds itself, in place of reading them. None is a bias that is left out."""
 

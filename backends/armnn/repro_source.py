@@ -10,6 +10,10 @@ from nnconform.backends.armnn.repro_layers import ROWS, Line, piece_shapes, real
 from nnconform.backends.literals import Withheld, cpp_numbers
 from nnconform.graph.model import Array, Graph, Tensors
 
+OWN_BUILD = (
+    '${CXX:-c++} -std=c++17 repro.cpp -I"$ARMNN/include" -L"$ARMNN/lib" -Wl,-rpath,"$ARMNN/lib" -larmnn -pthread'
+    " -o repro && $EMULATOR ./repro $BACKENDS"
+)
 TYPES = {
     "float32": ("float", "Float32"),
     "float16": ("Half", "Float16"),
@@ -19,7 +23,7 @@ TYPES = {
     "uint8": ("uint8_t", "QAsymmU8"),
     "bool": ("uint8_t", "Boolean"),
 }
-"""By NumPy's name: the type of an element in C++, and Arm NN's `DataType`."""
+"""For each of NumPy's type names, this gives the type of an element in C++ and Arm NN's `DataType`."""
 
 
 class Network:
@@ -70,7 +74,7 @@ class Network:
         (source,) = line.numbers("in")
         self.paragraphs += [] if self.outputs else [[]]
         name = self._operand(source)
-        if line.op == "Discard":  # Another piece of a Split.
+        if line.op == "Discard":  # This is a piece of a Split that no node reads.
             split, piece = self._lines[source], line.fields["take"]
             sizes = {"shape": ",".join(map(str, piece_shapes(split)[int(piece)]))} if "shape" in split.fields else {}
             layer, name = f"&{name}->GetOwningIConnectableLayer()", f"{name}Piece{piece}"
@@ -110,3 +114,7 @@ def _info(line: Line, withheld: Withheld) -> str:
             dtype = dtype.replace("QAsymm", "QSymm")
             quantization = [f"Scales({cpp_numbers(np.array(scales, np.float32), withheld)})", line.fields["channels"]]
     return f"TensorInfo({', '.join([sizes.replace('TensorShape{', '{'), f'DataType::{dtype}', *quantization])})"
+
+
+HELPERS = {"Network": Network, "TYPES": TYPES, "spelled": spelled, "OWN_BUILD": OWN_BUILD}
+"""The names that the two templates in this folder use."""

@@ -33,11 +33,11 @@ def _shapes(graph: Graph, node: Node) -> list[Shape]:
 def _unsigned(axis: int, rank: int) -> int:
     if -rank <= axis < rank:
         return axis % rank
-    return max(axis, ~axis, 1)  # Still out of range, even for a scalar, which has one axis in Arm NN.
+    return max(axis, ~axis, 1)  # It stays out of range even for a scalar, which has one axis in Arm NN.
 
 
 def _true_shape(graph: Graph, node: Node) -> Shape:
-    """For a layer that is given shapes in place of axes, so that a bad axis never reaches Arm NN."""
+    """Some layers are given shapes in place of axes, so a bad axis would never reach Arm NN."""
     try:
         return true_type(graph.types, node).shape
     except Defect as defect:
@@ -89,7 +89,7 @@ def _conv(graph: Graph, node: Node) -> Attrs:
 
 
 def _softmax(graph: Graph, node: Node) -> Attrs:
-    # Optimize replaces any other, and warns that it was incorrect.
+    # Optimize replaces any other quantization, and warns that it was incorrect.
     _needs(node.type.dtype != "quint8" or node.type.quant == _SOFTMAX_QUINT8, "a quint8 Softmax has scale 1/256")
     return node.attrs
 

@@ -1,20 +1,21 @@
-"""The Arm NN rows of the table of targets."""
+"""The three Arm NN targets: their options, and how each is set up."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-from nnconform.backends.armnn import opencl
-from nnconform.backends.armnn.downloads import ARM64, ARMNN, QEMU, Architecture, Download, host
-from nnconform.backends.armnn.launch import Program, of_debian, of_prefix
+from nnconform.backends.armnn import culprit, opencl, repro_source
+from nnconform.backends.armnn.downloads import ARMNN
+from nnconform.backends.armnn.launch import launch_of, of_debian, of_prefix
 from nnconform.backends.armnn.prefix import find_prefix
 from nnconform.backends.armnn.support import SLACK, support_of
-from nnconform.backends.cache import is_built
-from nnconform.backends.native.mirror import find_mirror
+from nnconform.backends.native.program import Program
+from nnconform.backends.native.qemu import DEFAULT_CPU, QEMU, emulated
 from nnconform.backends.native.remote import reach
-from nnconform.backends.target import EMULATED_PACE, Kind, Launch, Options, Say, Unavailable
+from nnconform.backends.native.sysroot import ARM64, Architecture, host, pending
+from nnconform.backends.runtime import Kind, Runtime
+from nnconform.backends.target import EMULATED_PACE, Launch, Options, Say, Unavailable
 
-DEFAULT_CPU = "cortex-a76"
 _SWITCH = ("on", "off")
 _OPTIONS = {"fp16": _SWITCH, "prefix": None, "via": None}
 
@@ -24,15 +25,13 @@ def _set_up(backend: str, options: Options, say: Say) -> Launch:
     machine = remote.architecture if remote else host()
     program = _program(backend, machine, options, say)
     settings = (f"backend={backend}", *(f"{key}={options.get(key, 'off')}" for key in ("fastmath", "fp16")))
-    program = replace(program, settings=settings)
     if program.architecture != machine or "cpu" in options:
         if program.architecture != ARM64 or backend == "GpuAcc":
             raise Unavailable(f"{backend} built for {program.architecture.name} cannot be emulated on {machine.name}")
-        emulator = QEMU[machine].folder(say) / QEMU[machine].keep
-        program = replace(program, emulator=emulator, cpu=options.get("cpu", DEFAULT_CPU))
+        program = emulated(program, machine, options.get("cpu", DEFAULT_CPU), say)
     if backend == "GpuAcc" and not remote:
-        program = opencl.with_driver(program, say)
-    launch = remote.launch(program, say) if remote else program.launch()
+        program = opencl.with_driver(program, settings, say)
+    launch = launch_of(remote.install(program, say) if remote else program, settings)
     return replace(
         launch,
         facts={**launch.facts, "backend": backend},
@@ -45,20 +44,11 @@ def _set_up(backend: str, options: Options, say: Say) -> Launch:
 
 def _program(backend: str, machine: Architecture, options: Options, say: Say) -> Program:
     if "prefix" in options:
-        # PoCL is Debian's too, and needs Debian's C library.
+        # GpuAcc may run on PoCL, which comes from Debian and needs Debian's C library.
         portable = "via" in options or "cpu" in options or backend == "GpuAcc"
         return of_prefix(find_prefix(options["prefix"]), backend, say, portable=portable)
     program = of_debian(ARM64 if backend == "CpuAcc" else machine, say)
     return opencl.with_backend(program, say) if backend == "GpuAcc" else program
-
-
-def _pending(*needed: Download) -> str:
-    missing = [download for download in needed if not is_built(download.name)]
-    if not missing:
-        return ""
-    find_mirror()
-    titles = ", ".join(download.title for download in missing)
-    return f"{titles} ({sum(download.megabytes for download in missing)} MB from Debian)"
 
 
 KINDS: Mapping[str, Kind] = {
@@ -66,19 +56,29 @@ KINDS: Mapping[str, Kind] = {
         "Arm NN's optimizer with its reference backend, CpuRef",
         partial(_set_up, "CpuRef"),
         _OPTIONS,
-        pending=lambda: _pending(ARMNN[host()]),
+        switches=culprit.SWITCHES,
+        pending=lambda: pending(ARMNN[host()]),
     ),
     "armnn-neon": Kind(
         "Arm NN's optimizer with its NEON backend, CpuAcc (under QEMU, except on arm64)",
         partial(_set_up, "CpuAcc"),
         {**_OPTIONS, "fastmath": _SWITCH, "cpu": None},
-        pending=lambda: _pending(ARMNN[ARM64], *([] if host() == ARM64 else [QEMU[host()]])),
+        switches=[*culprit.SWITCHES, culprit.ON_CPU_REF],
+        pending=lambda: pending(ARMNN[ARM64], *([] if host() == ARM64 else [QEMU[host()]])),
     ),
     "armnn-opencl": Kind(
         "Arm NN's optimizer with its OpenCL backend, GpuAcc (on PoCL, unless there is a GPU)",
         partial(_set_up, "GpuAcc"),
         {**_OPTIONS, "fastmath": _SWITCH},
-        pending=lambda: _pending(*opencl.downloads()),
+        switches=[*culprit.SWITCHES, replace(culprit.ON_CPU_REF, settings={}, variant="armnn-ref")],
+        pending=lambda: pending(*opencl.downloads()),
         slow=True,
     ),
 }
+
+RUNTIME = Runtime(
+    KINDS,
+    templates=["armnn/repro.cpp.jinja", "armnn/repro.py.jinja"],
+    helpers=repro_source.HELPERS,
+    blame=culprit.on_reference,
+)

@@ -1,4 +1,4 @@
-"""The built-in runtime as a target. The model is a pickled `Graph`, as both ends of the pipe are ours.
+"""The adapter of the built-in runtime. The model is a pickled `Graph`, as both ends of the pipe are ours.
 
 One request may set `without`. With `show=stages`, `rewrites` gives the graph after each pass, pickled too.
 """
@@ -15,7 +15,7 @@ from nnconform.backends.builtin.device import Device
 from nnconform.backends.builtin.faults.table import FAULTS
 from nnconform.backends.builtin.neon.device import IS_NATIVE, NativeDevice
 from nnconform.backends.builtin.runtime import STANDARD, Runtime, compile_graph, rewrites
-from nnconform.backends.ort.adapter import split_settings
+from nnconform.backends.workers.adapting import split_settings
 
 
 def open_device(options: dict[str, str]) -> Device:
@@ -47,7 +47,7 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
     def describe(request: bytes) -> list[str]:
         model, chosen = split_settings(request, options)
         if chosen.get("show") == "stages":
-            # Only here: it prints with our op table, of which the runtime itself must know nothing.
+            # This import is late because it loads our op table, which the runtime itself must not use.
             from nnconform.backends.builtin.stages import stages
 
             return [pickle.dumps(stages(configured(chosen), device, pickle.loads(model))).hex()]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from nnconform.graph.model import Attrs, Shape
 
 DEPTHWISE_LAYOUT = "CHWN"
-"""In any weights N is the output channel, and C the input channel within a group. Here a group has just one."""
+"""In weights, N is the output channel and C is the input channel within a group. Here each group has one input."""
 
 
 def by_letter(shape: Shape, layout: str) -> dict[str, int]:

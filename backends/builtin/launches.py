@@ -29,7 +29,7 @@ class Launch(NamedTuple):
     """The result, then the operands."""
     arguments: bytes
     elements: int
-    """How many it writes."""
+    """The number of elements that the launch writes."""
 
 
 Plan = Callable[[Layer, Sequence[TensorType], TensorType], list[Launch]]

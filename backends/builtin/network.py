@@ -27,7 +27,7 @@ class Layer:
 
 
 class LayerError(ValueError):
-    """A layer that cannot run. Rules raise a bare `ValueError`, and their caller says where with this."""
+    """A layer that cannot run. A rule raises a bare `ValueError`, and its caller names the layer with this."""
 
     def __init__(self, layer: Layer, operands: Sequence[TensorType], why: object) -> None:
         super().__init__(f"{layer.output} = {layer.op}({', '.join(map(str, operands))}): {why}")

@@ -12,10 +12,10 @@ from nnconform.graph.text import format_node
 @dataclass(frozen=True)
 class Stage:
     name: str
-    """The pass that made it. Empty for the network as it was loaded."""
+    """The pass that made this stage. The name is empty for the network as it was loaded."""
     lines: tuple[str, ...] = ()
     graph: Graph | None = None
-    """None if the step raised an error."""
+    """This is None if the step raised an error."""
 
 
 def stages(runtime: Runtime, device: Device, graph: Graph) -> list[Stage]:
@@ -48,7 +48,7 @@ def _stage(name: str, network: Network, original: Graph) -> Stage:
 
 
 def _line(network: Network, layer: Layer) -> str:
-    """With every type, as most passes change little else."""
+    """The line shows every type, as most passes change little else."""
     op = f"{layer.op}+{layer.activation}" if layer.activation else layer.op
     output, *inputs = (f"{name}: {network.types[name]}" for name in (layer.output, *layer.inputs))
     return format_node(Node(op, tuple(inputs), output, network.types[layer.output], layer.attrs))

@@ -31,12 +31,12 @@ _OPS_ON = {
 
 
 def has(op: str, dtype: str) -> bool:
-    """Whether the backends have a kernel, for those who cannot open a device to ask."""
+    """Whether the backends have a kernel. This answers without opening a device."""
     return op in _OPS_ON.get(dtype, ())
 
 
 def require_known(graph: Graph) -> None:
-    """Comes before every check, as the runtime cannot tell whether what it does not know is valid."""
+    """This comes before every check, as the runtime cannot judge the validity of an op or a type that it lacks."""
     if graph.dynamic:
         raise NotImplementedError("no dynamic sizes")
     for type_ in graph.operands.values():

@@ -1,4 +1,4 @@
-"""The built-in runtime's rows in the table of targets."""
+"""The `builtin-neon` and `builtin-opencl` targets: their options, and how each is set up."""
 
 import json
 import pickle
@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from nnconform.backends.builtin import build
+from nnconform.backends.builtin.culprit import blame_passes
 from nnconform.backends.builtin.faults.table import FAULTS, fault_names
 from nnconform.backends.builtin.passes import PASSES
 from nnconform.backends.builtin.support import has
-from nnconform.backends.target import EMULATED_PACE, Kind, Launch, Options, Say, python_worker
+from nnconform.backends.runtime import Kind, Runtime
+from nnconform.backends.target import EMULATED_PACE, Launch, Options, Say, python_worker
 
 
 def _sources(backend: str, kernels: str, options: Options) -> list[Path]:
@@ -19,7 +21,7 @@ def _sources(backend: str, kernels: str, options: Options) -> list[Path]:
 
 def _worker(backend: str, binaries: Sequence[Path], options: Options) -> tuple[str, ...]:
     settings = {**options, "backend": backend, "binaries": json.dumps([str(path) for path in binaries])}
-    return python_worker(build.HERE / "adapter.py", settings)
+    return python_worker("builtin", settings)
 
 
 def _neon(options: Options, say: Say) -> Launch:
@@ -45,3 +47,5 @@ KINDS: Mapping[str, Kind] = {
         {"fault": fault_names("opencl"), "without": tuple(PASSES), "device": None},
     ),
 }
+
+RUNTIME = Runtime(KINDS, templates=["builtin/repro.py.jinja"], blame=blame_passes)

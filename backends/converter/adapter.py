@@ -1,4 +1,4 @@
-"""TensorFlow's TFLite converter as a target. This worker alone runs in our own interpreter and imports nnconform."""
+"""The adapter of TensorFlow's TFLite converter. It always runs in our own interpreter, so it may import nnconform."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def _convert(tf: Any, traced: Any) -> bytes:
     converter = tf.lite.TFLiteConverter.from_concrete_functions([traced])
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
     converter.canonicalizing_inf_as_min_max_float = False  # By default it replaces infinite constants on purpose.
-    converter.exclude_conversion_metadata = True  # Writing it takes a sixth of the time.
+    converter.exclude_conversion_metadata = True  # Writing the metadata takes a sixth of the time.
     try:
         return bytes(converter.convert())
     except Exception as error:
@@ -69,7 +69,7 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
     tf.config.set_visible_devices([], "GPU")
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.config.threading.set_inter_op_parallelism_threads(1)
-    logging.disable(logging.WARNING)  # They would pass for the last words of a crash.
+    logging.disable(logging.WARNING)  # A warning would be taken for the last words of a crash.
 
     def compile_model(model: bytes) -> Any:
         graph = pickle.loads(model)

@@ -1,4 +1,4 @@
-"""A graph as calls of `tf.raw_ops`, written down while it is traced as the converter's worker traces it."""
+"""The calls of `tf.raw_ops` in `repro.py`. They are recorded while the graph is traced, as the worker traces it."""
 
 import contextlib
 import functools
@@ -14,9 +14,9 @@ from nnconform.graph.model import STORAGE, Graph
 
 
 def traced_source(graph: Graph, withheld: literals.Withheld) -> dict[str, Any]:
-    """Each input's shape and type, and the lines of a function of x0, x1, ..., in the order of the inputs' names."""
+    """Return each input's shape and type, and the lines of a function. Its x0, x1, ... are the inputs, by name."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    import tensorflow as tf  # It takes seconds, so only a finding of the converter pays for it.
+    import tensorflow as tf  # The import takes seconds, so only a finding of the converter pays for it.
 
     types = {name: graph.types[name] for name in sorted(graph.inputs)}
     signature = [
@@ -24,7 +24,7 @@ def traced_source(graph: Graph, withheld: literals.Withheld) -> dict[str, Any]:
         for name, type_ in types.items()
     ]
     lines: list[str] = []
-    names: dict[int, tuple[str, Any]] = {}  # Holding each tensor keeps its id its own.
+    names: dict[int, tuple[str, Any]] = {}  # Holding each tensor stops Python from reusing its id.
 
     def source(value: Any) -> str:
         if id(value) in names:
@@ -57,6 +57,6 @@ def traced_source(graph: Graph, withheld: literals.Withheld) -> dict[str, Any]:
         recorder = SimpleNamespace(raw_ops=RawOps(), constant=recorded("constant", tf.constant))
         lines.append(f"return {source(apply(recorder, graph, dict(zip(types, tensors, strict=True))))}")
 
-    with contextlib.suppress(ValueError, TypeError):  # Tracing refuses the last line, and will in the script too.
+    with contextlib.suppress(ValueError, TypeError):  # If tracing refuses a call, the script ends with that call.
         tf.function(trace, autograph=False).get_concrete_function(*(tf.TensorSpec(*entry) for entry in signature))
     return {"signature": signature, "lines": lines}

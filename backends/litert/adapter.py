@@ -1,4 +1,4 @@
-"""LiteRT as a target."""
+"""The adapter of LiteRT."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ from typing import Any, Callable, Mapping
 
 import numpy as np
 
-_INVALID = b"nnconform: invalid on purpose"
+from ..workers.adapting import INVALID_MARK
+
 # LiteRT has no support query apart from its kernels, each of which says what it lacks in words of its own.
 _LACKS = re.compile(
     r"""
     not\ (currently\ |yet\ )?(support|implement) | unsupported | only\ [^.]*support | support(s|ed)\ (only|currently)
-    | Didn't\ find\ op\ for\ builtin                                    # an operator's version is newer than it
+    | Didn't\ find\ op\ for\ builtin                                    # the operator's version is too new
     | type\ (==|!=)\ kTfLite | is_supported_type                        # an assertion about an operand's type
     | ^Node\ number\ \d+\ \((SUM|MEAN|REDUCE_\w+)\)\ failed\ to\ prepare    # reducers decline a type in silence
     """,
@@ -104,17 +105,17 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
     xnnpack, delegate = uses_xnnpack(options), options.get("delegate", "")
     named = "the delegate" if delegate else "XNNPACK" if options.get("xnnpack") == "on" else ""
     idle = f"{named} took none of the nodes"
-    # This tries the delegate, and has XNNPACK announce itself now rather than in the last words of a crash.
+    # This checks that the delegate loads. XNNPACK also prints its greeting now, and not in a crash's last words.
     load(_smallest_model(), xnnpack, delegate).allocate_tensors()
 
     def check_support(model: bytes, inputs: dict[str, Any]) -> None:
-        """Only the plain kernels are asked: a delegate must take a node whole or leave it alone."""
+        """Only the plain kernels may say "unsupported". A delegate must either run a node or leave it alone."""
         try:
             invoke(load(model), inputs)
         except (RuntimeError, ValueError) as error:
-            if lacks(error) and _INVALID not in model:
+            if lacks(error) and INVALID_MARK not in model:
                 raise NotImplementedError(str(error)) from error
-            if named and _INVALID not in model and not is_taken(model):
+            if named and INVALID_MARK not in model and not is_taken(model):
                 raise NotImplementedError(idle) from error
 
     def is_taken(model: bytes) -> bool:
@@ -148,7 +149,7 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
                 if named and not delegate:
                     check_share()
                 return _outputs(loaded[0])
-            except NotImplementedError:  # It is a RuntimeError too.
+            except NotImplementedError:  # The next clause would catch it, as it is a RuntimeError.
                 raise
             except (RuntimeError, ValueError):
                 check_support(model, inputs)

@@ -1,4 +1,4 @@
-"""Running one step of a set-up, so that no process of it outlives us."""
+"""Running one step of a set-up in such a way that none of its processes outlives ours."""
 
 import os
 import subprocess

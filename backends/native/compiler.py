@@ -1,6 +1,6 @@
 """Building C++ against a sysroot, with the Clang and LLD inside the `ziglang` package.
 
-`zig c++` will not do: it links its own C++ library, and Debian's Arm NN is built on GCC's.
+`zig c++` will not do: it links its own C++ library, and Debian's libraries are built on GCC's.
 """
 
 import os
@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
 
-from nnconform.backends.armnn.downloads import Architecture, cache_name
-from nnconform.backends.cache import built
+from nnconform.backends.cache import built, cache_name
 from nnconform.backends.native.command import run_step
+from nnconform.backends.native.sysroot import Architecture
 from nnconform.backends.target import Say
 
 _ZIGLANG = distribution("ziglang")
@@ -63,7 +63,7 @@ class Compiler:
 
 
 def own_program_steps(source: Path, output: Path, flags: Sequence[str], needs: Sequence[Path]) -> Steps:
-    """As `Compiler.program_steps`, but with the machine's own compiler and C++ library."""
+    """This is like `Compiler.program_steps`, but it uses the machine's own compiler and C++ library."""
     linking = ["-pthread", "-Wl,--no-as-needed,--allow-shlib-undefined", *map(str, needs), "-ldl"]
     return [[*own_compiler(), "-std=c++17", "-w", *flags, source, "-o", output, *linking]]
 

@@ -1,4 +1,4 @@
-"""Fetching from Debian with a private apt: no root, nothing installed, signatures always checked."""
+"""Fetching from Debian with a private apt. It needs no root, installs nothing, and always checks signatures."""
 
 import shutil
 from collections.abc import Iterator, Sequence

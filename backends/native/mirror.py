@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from nnconform.backends.target import Unavailable
 
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
-CONTAINER = "use a Debian container (see docs/armnn.md)"
+CONTAINER = "use a Debian container (see docs/targets.md)"
 
 _RELEASES = {
     "bullseye",
@@ -24,13 +24,13 @@ _RELEASES = {
     "testing",
     "unstable",
 }
-# Without the release files' facts, apt answers even if it has never been updated.
+# With --no-release-info, apt answers even if it has never been updated.
 _LIST_SOURCES = (
     "apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(REPO_URI) $(SOURCESENTRY)",
     "Created-By: Packages", "Component: main",
 )  # fmt: skip
 _SIGNERS = (b"(12/bookworm)", b"(13/trixie)")
-"""From the user ids of the keys that sign trixie. One is enough."""
+"""These are parts of the user ids of the keys that sign trixie. A keyring needs only one of those keys."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,9 @@ class Mirror:
 
 
 def find_mirror() -> Mirror:
-    """Raises `Unavailable`, naming at once everything that the user has to supply."""
+    """If something is missing, this raises one `Unavailable` that names everything that the user has to supply."""
     if not (shutil.which("apt-get") and shutil.which("dpkg-deb")):
-        raise Unavailable(f"Arm NN is fetched with apt-get and dpkg-deb, which this machine lacks; {CONTAINER}")
+        raise Unavailable(f"this target is fetched with apt-get and dpkg-deb, which this machine lacks; {CONTAINER}")
     url = os.environ.get("NNCONFORM_DEBIAN_MIRROR", "").strip() or _own_mirror()
     keyring = Path(os.environ.get("NNCONFORM_DEBIAN_KEYRING") or KEYRING).absolute()
     remedies = {}
@@ -56,12 +56,15 @@ def find_mirror() -> Mirror:
         remedies[f"{keyring} is too old for Debian 13"] = "set NNCONFORM_DEBIAN_KEYRING to a newer copy"
     if remedies:
         why, what = " and ".join(remedies), " and ".join(remedies.values())
-        raise Unavailable(f"Arm NN comes from Debian, but {why}; {what}, or {CONTAINER}")
+        raise Unavailable(f"this target comes from Debian, but {why}; {what}, or {CONTAINER}")
     return Mirror(url.rstrip("/"), keyring)
 
 
 def _own_mirror() -> str:
-    """Others borrow Debian's release names, but not its keys, and seldom its folder name as well."""
+    """Find Debian among this machine's sources, by its keys or else by a URL that ends in `debian`.
+
+    The name of the release is not enough, as other repositories use Debian's names too.
+    """
     listing = subprocess.run(_LIST_SOURCES, capture_output=True, text=True, errors="replace")
     if listing.returncode:
         why = "".join(re.findall(r"(?m)^E: (.*)", listing.stderr)[:1])
@@ -78,7 +81,7 @@ def _own_mirror() -> str:
 
 
 def _entry_at(place: str) -> str:
-    """apt does not tell a source's keys, only its file and the number of its line or stanza."""
+    """Read a source's entry, which names its keys. apt gives only the file, and the number of the line or stanza."""
     file, _, number = place.rpartition(":")
     text = Path(file).read_text(errors="replace")
     if file.endswith(".sources"):

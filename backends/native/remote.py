@@ -14,9 +14,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from uuid import uuid4
 
-from nnconform.backends.armnn.downloads import BY_MACHINE, Architecture, cache_name
-from nnconform.backends.armnn.launch import REPRO, Program
-from nnconform.backends.target import FAREWELL, Launch, Say, Unavailable
+from nnconform.backends.cache import cache_name
+from nnconform.backends.native.program import START, Program
+from nnconform.backends.native.sysroot import BY_MACHINE, Architecture
+from nnconform.backends.target import FAREWELL, Say, Unavailable
 
 ANSWER_SECONDS = 60
 COPY_SECONDS = 1800
@@ -35,25 +36,22 @@ class Remote:
     architecture: Architecture
     cache: Path
 
-    def launch(self, program: Program, say: Say) -> Launch:
+    def install(self, program: Program, say: Say) -> Program:
+        """Copy the program to the other machine unless it is there already, and return that copy."""
         files = _files(program)
         stamps = [f"{name} {file.stat().st_size} {file.stat().st_mtime_ns}" for name, file in files.items()]
-        folder = self.cache / cache_name("armnn-copy", map(str.encode, [*stamps, _start_script(program.env)]))
+        folder = self.cache / cache_name("worker-copy", map(str.encode, [*stamps, _start_script(program.env)]))
         if "present" not in _call(self.via, "sh", stdin=f"[ ! -d {folder} ] || echo present\n".encode()).split():
             self._copy(_archive(files, _start_script(program.env)), folder, say)
-        there = replace(
+        return replace(
             program,
             worker=folder / "worker",
             libraries=(folder / "lib",),
             plugins=program.plugins and folder / "plugins",
             loader=program.loader and folder / "lib" / program.loader.name,
             emulator=program.emulator and folder / "qemu",
+            via=self.via,
         )
-        launch = there.launch()
-        copy = f"tar -cf - {REPRO} | {shlex.join([*self.via, 'tar', '-xf', '-', '-C', str(folder)])}"
-        run = shlex.join([*self.via, *there.repro_command(f"{folder}/{REPRO}")])
-        command, facts = (*self.via, "sh", f"{folder}/start", *launch.command), {"run": f"{copy} &&\n{run}"}
-        return replace(launch, command=command, env={}, facts={**launch.facts, **facts}, remote=True)
 
     def _copy(self, archive: bytes, folder: Path, say: Say) -> None:
         """The folder appears whole or not at all."""
@@ -96,7 +94,7 @@ def _call(via: tuple[str, ...], *words: str, stdin: bytes = b"", seconds: float 
 
 
 def _files(program: Program) -> dict[str, Path]:
-    """By their place in the copy. Of two libraries with one name, the one that is found first here wins."""
+    """The keys are the places of the files in the copy. Of two libraries with one name, the first to be found wins."""
     folders = [("lib", folder) for folder in reversed(program.libraries)]
     folders += [("plugins", program.plugins)] if program.plugins else []
     files = {f"{place}/{f.name}": f for place, folder in folders for f in sorted(folder.glob("*.so*")) if f.is_file()}
@@ -104,16 +102,16 @@ def _files(program: Program) -> dict[str, Path]:
 
 
 def _start_script(env: Mapping[str, str]) -> str:
-    """The shell outlives the worker. Its last line tells a worker that died from a connection that dropped."""
+    """The shell prints a last line after the worker ends. If that line never arrives, the connection has dropped."""
     settings = shlex.join(f"{key}={value}" for key, value in env.items())
-    # Only the worker keeps standard error, or the shell's own word for a signal would join the crash's message.
+    # The shell's own standard error is silenced, as its report of a signal would become part of the crash's message.
     return f'exec 3>&2 2>/dev/null\n(exec env {settings} "$@" 2>&3 3>&-)\necho "{FAREWELL}$?" >&3\n'
 
 
 def _archive(files: Mapping[str, Path], start: str) -> bytes:
     data = io.BytesIO()
     stored: dict[Path, str] = {}
-    contents: dict[str, Path | bytes] = {**files, "start": start.encode()}
+    contents: dict[str, Path | bytes] = {**files, START: start.encode()}
     with tarfile.open(fileobj=data, mode="w:", format=tarfile.USTAR_FORMAT) as archive:
         for name, content in contents.items():
             member = tarfile.TarInfo(name)

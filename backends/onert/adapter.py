@@ -1,14 +1,14 @@
-"""Samsung ONE's runtime as a target."""
+"""The adapter of Samsung ONE's runtime."""
 
 from __future__ import annotations
 
 import importlib.metadata
-import os
 import re
 import tempfile
 from typing import Any, Callable
 
-_INVALID = b"nnconform: invalid on purpose"
+from ..workers.adapting import INVALID_MARK, printed_by
+
 _LACKS = re.compile(
     r"""
     unsupport | not\ support | support(s\ only|\ up\ to) | only\ support | NYI
@@ -20,27 +20,11 @@ _LACKS = re.compile(
 )
 
 
-def _printed_by(action: Callable[[], Any]) -> str:
-    """The reason for an error is only printed. Catching the prints of every call would lose a crash's last words."""
-    original = os.dup(2)
-    with tempfile.TemporaryFile() as log:
-        os.dup2(log.fileno(), 2)
-        try:
-            action()
-        except Exception:
-            log.seek(0)
-            return " ".join(log.read().decode(errors="replace").split())
-        finally:
-            os.dup2(original, 2)
-            os.close(original)
-    return ""
-
-
 def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
     # The Python class over this binding cannot run a quint8 model, and gives a resized input the wrong rank.
     from onert.native import libnnfw_api_pybind as nnfw
 
-    # Given a list, it runs the whole graph on the first backend that loads, and does not say which that was.
+    # Given a list, onert runs the whole graph on the first backend that loads, and does not say which that was.
     backend = options.get("backend", "cpu").split(";")[0]
 
     def load(model: bytes, inputs: dict[str, Any]) -> Any:
@@ -48,13 +32,13 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
             file.write(model)
             file.flush()
             session = nnfw.infer.nnfw_session(file.name, backend)
-        resize(session, inputs)  # It cannot prepare a model that has open sizes.
+        resize(session, inputs)  # onert cannot prepare a model that has open sizes.
         session.set_prepare_config(nnfw.prepare_config.ENABLE_INTERNAL_OUTPUT_ALLOC)
         session.prepare()
         return session
 
     def resize(session: Any, inputs: dict[str, Any]) -> None:
-        for index, name in enumerate(sorted(inputs)):  # The order of the model's inputs.
+        for index, name in enumerate(sorted(inputs)):  # The model's inputs are in the order of their names.
             info = session.input_tensorinfo(index)
             if tuple(info.dims) != inputs[name].shape:
                 info.dims = list(inputs[name].shape)
@@ -83,10 +67,11 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
                     sessions.append(load(model, inputs))
                 return infer(sessions[0], inputs)
             except Exception as error:
-                why = _printed_by(again) or str(error)
+                log, raised = printed_by(again)  # onert only prints the reason for an error.
+                why = " ".join(log.split()) if raised and log.strip() else str(error)
                 if "No loaded backends" in why:
                     raise ImportError(f"onert cannot load the backend {backend!r}") from error
-                is_lack = _LACKS.search(why) and _INVALID not in model
+                is_lack = _LACKS.search(why) and INVALID_MARK not in model
                 raise (NotImplementedError if is_lack else RuntimeError)(why) from error
 
         return run

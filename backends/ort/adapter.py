@@ -1,4 +1,4 @@
-"""ONNX Runtime as a target.
+"""The adapter of ONNX Runtime.
 
 One request may set `level`, `provider`, and `without`, the names of optimizers to leave out. With `show=nodes` or
 `show=transformers`, `rewrites` gives the optimized graph or the name of every transformer that was tried.
@@ -6,7 +6,6 @@ One request may set `level`, `provider`, and `without`, the names of optimizers 
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import struct
@@ -14,6 +13,8 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 from typing import Any, Callable, Iterator, NamedTuple
+
+from ..workers.adapting import printed_by, split_settings
 
 LEVELS = {
     "none": "ORT_DISABLE_ALL",
@@ -23,7 +24,7 @@ LEVELS = {
 }
 _FIRST_LIST_TYPE = 6
 _VERBOSE, _INFO, _FATAL = 0, 1, 4
-_CPU = "CPUExecutionProvider"
+CPU = "CPUExecutionProvider"
 
 
 class _Node(NamedTuple):
@@ -37,7 +38,7 @@ class _Node(NamedTuple):
 
 
 def _fields(message: bytes, wanted: int) -> Iterator[Any]:
-    """The integers or bytes in one field of a protocol buffer, as `onnx` need not be installed here."""
+    """Yield the integers or bytes in one field of a protocol buffer. This interpreter need not have `onnx`."""
     position = 0
 
     def varint() -> int:
@@ -92,30 +93,11 @@ def _differences(before: list[_Node], after: list[_Node]) -> set[str]:
     return names | {f"removed {op}" for op in removed - explained}
 
 
-def _printed_by(action: Callable[[], Any]) -> str:
-    original = os.dup(2)
-    with tempfile.TemporaryFile() as log:
-        os.dup2(log.fileno(), 2)
-        try:
-            action()
-        finally:
-            os.dup2(original, 2)
-            os.close(original)
-        log.seek(0)
-        return log.read().decode(errors="replace")
-
-
 def placement(log: str) -> dict[str, list[str]]:
-    """Each provider that got nodes, from a verbose log. Their ops are listed only if several providers did."""
+    """Read from a verbose log which providers got nodes. The log lists their ops only if several providers did."""
     parts = re.split(r"placed on \[(\w+)\]", log)
     ops = (re.findall(r"VerifyEachNodeIsAssignedToAnEp\] +(\w+) \(", part) for part in parts[2::2])
     return dict(zip(parts[1::2], ops))
-
-
-def split_settings(request: bytes, options: dict[str, str]) -> tuple[bytes, dict[str, str]]:
-    """The model, and the options with whatever the line before it sets."""
-    line, _, model = request.partition(b"\n") if request.startswith(b"with ") else (b"", b"", request)
-    return model, {**options, **dict(word.split("=", 1) for word in line.decode().split()[1:])}
 
 
 def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
@@ -123,11 +105,11 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
     import onnxruntime as ort
     from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
-    provider = options.get("provider", _CPU)
+    provider = options.get("provider", CPU)
     if provider not in ort.get_available_providers():
         raise ValueError(f"no provider {provider!r}; this build has {', '.join(ort.get_available_providers())}")
 
-    # Its constructor turns the fallback on, and retries on the CPU before `disable_fallback` can be called.
+    # A session's constructor turns the fallback on, and retries on the CPU before `disable_fallback` can be called.
     never = property(lambda session: False, lambda session, value: None)
     strict_session = type("StrictSession", (ort.InferenceSession,), {"_enable_fallback": never})
 
@@ -136,24 +118,20 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
         settings.graph_optimization_level = getattr(ort.GraphOptimizationLevel, LEVELS[chosen.get("level", "all")])
         settings.intra_op_num_threads = settings.inter_op_num_threads = 1
         settings.log_severity_level = severity
-        # Or int8 becomes uint8, whose products saturate by design on x86 without VNNI.
+        # Without this entry int8 becomes uint8, whose products saturate by design on x86 without VNNI.
         settings.add_session_config_entry("session.qdqisint8allowed", "1")
         settings.optimized_model_filepath = save_as
         without = chosen["without"].split(",") if "without" in chosen else None
         providers = [chosen.get("provider", provider)]
         session = strict_session(model, settings, providers=providers, disabled_optimizers=without)
-        if providers[0] not in session.get_providers():  # It only warns of a provider whose libraries are missing.
+        if providers[0] not in session.get_providers():  # Missing libraries cause only a warning.
             raise ImportError(f"ONNX Runtime has {providers[0]}, but could not load it")
         return session
 
     def placed(model: bytes, chosen: dict[str, str]) -> dict[str, list[str]]:
-        """This takes a load of its own, as catching the prints of the real one would lose a crash's last words."""
-
-        def attempt() -> None:
-            with contextlib.suppress(Exception):
-                load(model, chosen, severity=_VERBOSE)
-
-        return placement(_printed_by(attempt))
+        """This loads the model again, as capturing the prints of the real load would lose a crash's last words."""
+        log, _ = printed_by(lambda: load(model, chosen, severity=_VERBOSE))
+        return placement(log)
 
     def supported(model: bytes, chosen: dict[str, str]) -> Any:
         try:
@@ -175,7 +153,7 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
             raise
         except Exception as error:
             # A failure in the optimizer comes before any node is placed.
-            ops = {} if named == _CPU else placed(model, chosen) or placed(model, {**chosen, "level": "none"})
+            ops = {} if named == CPU else placed(model, chosen) or placed(model, {**chosen, "level": "none"})
             if ops and named not in ops:
                 raise NotImplementedError(idle) from error
             raise
@@ -183,7 +161,7 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
         def run(inputs: dict[str, Any]) -> Any:
             return session.run(None, inputs)
 
-        if named != _CPU:
+        if named != CPU:
             ops = placed(model, chosen)
             if ops.pop(named, None) is None:
                 raise NotImplementedError(idle)
@@ -202,12 +180,12 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
         if chosen.get("show") == "nodes":
             return list(map(str, optimized(model, chosen)))
         if chosen.get("show") == "transformers":
-            log = _printed_by(lambda: load(model, chosen, severity=_INFO))
+            log, _ = printed_by(lambda: load(model, chosen, severity=_INFO))
             return list(dict.fromkeys(re.findall(r"GraphTransformer (\S+) modified", log)))
-        # Level by level, so that rewrites which only happen to be neighbours get names of their own.
+        # Each level is compared with the one below, so that two rewrites of neighbouring nodes get a name each.
         levels = list(LEVELS)[: list(LEVELS).index(chosen.get("level", "all")) + 1]
         graphs = [optimized(model, {**chosen, "level": level}) for level in levels]
         return sorted({name for pair in zip(graphs, graphs[1:]) for name in _differences(*pair)})
 
-    vars(compile_model).update(rewrites=rewrites, forks=provider == _CPU)
+    vars(compile_model).update(rewrites=rewrites, forks=provider == CPU)
     return ort.__version__, compile_model

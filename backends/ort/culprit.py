@@ -1,19 +1,18 @@
-"""Bisecting ONNX Runtime's optimizers by name."""
+"""The switches of ONNX Runtime, and a bisection of its optimizers by name."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 
-from nnconform.backends.culprit import Culprit
-from nnconform.conformance.runner import Runner
-from nnconform.conformance.triage.blame.trial import Trial, with_graphs
+from nnconform.backends.culprit import Culprit, Switch, Trial, with_graphs
+from nnconform.backends.ort.adapter import CPU
 from nnconform.graph.builder import Builder
 from nnconform.graph.prose import listed
 
-# Its log names every transformer, but not the rules inside one. A name that a release lacks does no harm.
+# The runtime's log names every transformer, but not the rules inside one. A name that a release lacks does no harm.
 RULES = """EliminateIdentity EliminateSlice UnsqueezeElimination EliminateDropout ExpandElimination CastElimination
     CastChainElimination PreShapeNodeElimination NoopElimination DivMulFusion FuseReluClip GemmSumFusion
     GemmTransposeFusion NotWhereFusion ConvAddFusion ConvMulFusion ConvBNFusion Pad_Fusion
@@ -21,9 +20,9 @@ RULES = """EliminateIdentity EliminateSlice UnsqueezeElimination EliminateDropou
 _HOLDS_RULES = "_RuleBasedTransformer"
 
 
-def optimizers(trial: Trial, vague: Culprit) -> Culprit:
-    """For a case that passes with optimizations off."""
-    names, hurried = _names(trial.runner), replace(trial, hurried=True)
+def _optimizers(trial: Trial, passing: Trial, vague: Culprit) -> Culprit:
+    """Name the optimizers that break a case which passes with optimizations off."""
+    names, hurried = _names(trial), trial.hurried()
 
     def others(kept: Sequence[str]) -> str:
         return ",".join(name for name in names if name not in kept)
@@ -41,17 +40,15 @@ def optimizers(trial: Trial, vague: Culprit) -> Culprit:
     return with_graphs(replace(vague, text=text, names=tuple(guilty)), before, after)
 
 
-@lru_cache(maxsize=16)
-def _names(runner: Runner) -> tuple[str, ...]:
-    """Asked of a harmless graph, as the failing one may end the optimizer early."""
+def _names(trial: Trial) -> tuple[str, ...]:
+    """The transformers are listed for a harmless graph, as the failing one may end the optimizer early."""
     builder = Builder()
     harmless = builder.case(builder.node("Neg", builder.input(np.ones(1, np.float32))))
-    runner.worker.start()
-    return (*RULES.split(), *runner.worker.rewrites(harmless, runner.target.timeout, show="transformers"))
+    return (*RULES.split(), *trial.shown(harmless, show="transformers"))
 
 
 def _needed(names: tuple[str, ...], fails_with: Callable[[tuple[str, ...]], bool]) -> tuple[str, ...]:
-    """A few names with which it fails, in order. Each round finds the last that is needed among those left."""
+    """Find a few names that are enough for the failure. Each round bisects the rest for the last one that it needs."""
     needed: tuple[str, ...] = ()
 
     def fails_up_to(count: int) -> bool:
@@ -61,3 +58,15 @@ def _needed(names: tuple[str, ...], fails_with: Callable[[tuple[str, ...]], bool
         last = bisect_left(range(1, len(names)), True, key=fails_up_to)
         names, needed = names[:last], (names[last], *needed)
     return needed
+
+
+SWITCHES = (
+    Switch("with optimizations off", "the optimizer", "optimizer", {"level": "none"}, narrow=_optimizers),
+    Switch(
+        "on the CPU provider",
+        "the execution provider",
+        "backend",
+        {"level": "none", "provider": CPU},
+        applies=lambda options: options.get("provider", CPU) != CPU,
+    ),
+)

@@ -1,4 +1,4 @@
-"""A user's `run(model, inputs)` function as a target."""
+"""The adapter of a user's `run(model, inputs)` function."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from typing import Any, Callable
 
 
 def _import_file(path: Path) -> ModuleType:
-    # The file's own name may be taken, as by a `numpy.py`, or be no identifier.
+    # The file's own name will not do if it is not an identifier, or if another module has it, as `numpy.py` would.
     name = path.stem if path.stem.isidentifier() and importlib.util.find_spec(path.stem) is None else "plugin"
-    sys.path.insert(0, str(path.resolve().parent))  # As for a script: what lies beside it wins over what is installed.
+    sys.path.insert(0, str(path.resolve().parent))  # As for a script, modules beside the file come first.
     loader = importlib.machinery.SourceFileLoader(name, str(path))
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path.resolve())
@@ -25,7 +25,7 @@ def _import_file(path: Path) -> ModuleType:
 
 
 def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
-    sys.path[0] = str(Path.cwd())  # In place of the workers' folder.
+    sys.path[0] = str(Path.cwd())  # This replaces the folder of serve.py.
     module = _import_file(Path(options["file"])) if "file" in options else importlib.import_module(options["module"])
     function = getattr(module, options["function"], None)
     if not callable(function):

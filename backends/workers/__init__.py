@@ -1,1 +1,1 @@
-"""Programs that run in a target's interpreter. They need Python 3.8 and NumPy, and never nnconform."""
+"""The Python worker, and what its adapters share. They need Python 3.8 and NumPy, and never import nnconform."""

@@ -14,35 +14,41 @@ lengths are little-endian uint32. A tensor is two strings: "DTYPE D0,D1,... NAME
     worker   ok NAME*                                   what its optimizer does to MODEL; nothing if it cannot say
 
 Numbers inside a message are decimal text, and MODEL may begin with a line of settings (see `target.tuned`).
-A worker may serve from a forked child, which makes a crash cheap.
-It then greets with `ready VERSION forks`, answers `crashed SIGNAL` when the child dies, and answers `reset`
-with `ready` once it has a new child. If it also greets with `apart`, that word before `run` has the request served
-by a copy of the child, which is then thrown away. If it greets with `keep`, that request makes the child the parent
-of all later ones, so that they start as warm as it is; it answers `ok 0`, or `unsupported WHY` if that is not safe.
-After that, `within SECONDS` before `run` has the child die of SIGALRM when the time is up.
 
-Run as `serve.py ADAPTER.py [KEY=VALUE]...`. The adapter defines `start(options)`, which returns the runtime's
-version and a function that compiles a model into a function from inputs to outputs. `NotImplementedError`
-means unsupported, a failure to load code means unavailable, and any other exception is a refusal. If the compiled
-function has a list `partly`, its last entry says what fell back. If the compiling function has an attribute
-`rewrites`, that is a function from a model to a list of names. Its attribute `forks` says that the runtime has started
-no thread and opened no device, so that it can serve from a child.
+A worker may add these words to its greeting, after VERSION:
+
+    forks    It serves from a forked child, which makes a crash cheap. It answers `crashed SIGNAL` when the child
+             dies, and it answers the request `reset` with `ready` once it has a new child.
+    apart    The client may put this word before `run`. A copy of the child then serves the request, and is thrown away.
+    keep     The client may send this word as a request. The child then becomes the parent of all later children, so
+             that they start as warm as it is. It answers `ok 0`, or `unsupported WHY` if that is not safe. From then
+             on, `within SECONDS` before `run` makes the child die of SIGALRM when the time is up.
+
+`serve.py FOLDER [KEY=VALUE]...` serves the file `adapter.py` in that folder of `backends/`. The adapter defines
+`start(options)`, which returns the runtime's version and a function that compiles a model. That function returns
+another, from inputs to outputs. `NotImplementedError` means unsupported, a failure to load code means unavailable,
+and any other exception is a refusal. The two functions may have these attributes:
+
+    rewrites   On the compiling function, this is a function from a model to a list of names.
+    forks      On the compiling function, this says that the runtime has started no thread and opened no device.
+    partly     On the compiled function, this is a list whose last entry says which ops fell back.
 """
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
+import importlib
 import os
 import re
 import resource
-import runpy
 import signal
 import struct
 import sys
 import traceback
 from functools import lru_cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Callable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -52,7 +58,8 @@ MAX_REPLY_BYTES = 1 << 28
 MAX_REQUEST_BYTES = 1 << 32
 _PR_SET_PDEATHSIG = 1
 _RESET_STATUS = 86
-# A runtime passes the dynamic loader's words on in an exception of its own.
+_PACKAGE = "_nnconform_backends"
+# A runtime repeats these words of the dynamic loader in an exception of its own.
 _LOADER_FAILED = re.compile(
     r"cannot open shared object file|error while loading shared libraries|: undefined symbol: |invalid ELF header"
     r"|wrong ELF class|\.so[.\d]*: file too short|version `[\w.]+' not found"
@@ -87,7 +94,7 @@ def unpack(read: Callable[[int], bytes], limit: int = MAX_REPLY_BYTES) -> list[b
 
 @lru_cache(maxsize=None)
 def _name_of(dtype: Any) -> str:
-    """NumPy spells it out anew each time, which takes longer than encoding the tensor."""
+    """NumPy builds the name anew each time, which takes longer than encoding the tensor."""
     return str(dtype.name)
 
 
@@ -165,22 +172,22 @@ def _answer(compile_model: Any, request: list[bytes]) -> list[bytes]:
 
 
 def _unshareable() -> set[Path] | None:
-    """The threads, devices, pipes and sockets of this process, which a fork would lose or share. None if unknown."""
+    """List the threads, devices, pipes and sockets that a fork would lose or share, or return None if unknown."""
     try:
         threads = {path for path in Path("/proc/self/task").iterdir() if path.name != str(os.getpid())}
-        descriptors = list(Path("/proc/self/fd").iterdir())  # One is the listing's own, which is closed by now.
+        descriptors = list(Path("/proc/self/fd").iterdir())  # This includes the listing's own, which is closed by now.
         return threads | {path for path in descriptors if path.exists() and not path.is_file()}
     except OSError:
         return None
 
 
 def _die_with_parent() -> None:
-    with contextlib.suppress(AttributeError, OSError):  # Linux only. A hung worker would not notice otherwise.
+    with contextlib.suppress(AttributeError, OSError):  # Only Linux has this. A hung worker would live on without it.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def _become_child(send: Callable[[list[bytes]], None]) -> None:
-    """Returns only in a forked child. The parent stays here, and replaces each child that dies or is reset."""
+    """This returns only in a forked child. The parent stays here, and replaces each child that dies or is reset."""
     while True:
         child = os.fork()
         if not child:
@@ -194,7 +201,14 @@ def _become_child(send: Callable[[list[bytes]], None]) -> None:
             os._exit(os.WEXITSTATUS(status))
 
 
-def main(adapter: str, *options: str) -> None:
+def _import_adapter(folder: str) -> ModuleType:
+    """This interpreter may lack nnconform. So `backends/` gets a name of its own, for adapters' relative imports."""
+    package = sys.modules[_PACKAGE] = ModuleType(_PACKAGE)
+    package.__path__ = [str(Path(__file__).absolute().parents[1])]
+    return importlib.import_module(f"{_PACKAGE}.{folder}.adapter")
+
+
+def main(folder: str, *options: str) -> None:
     # Keep the two pipes to ourselves, so that the runtime can neither print into one nor read the other.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -213,7 +227,7 @@ def main(adapter: str, *options: str) -> None:
         replies.flush()
 
     try:
-        start = runpy.run_path(adapter)["start"]
+        start = _import_adapter(folder).start
         version, compile_model = start(dict(option.split("=", 1) for option in options))
     except Exception as error:
         send([b"unavailable", _describe(error)])

@@ -6,20 +6,18 @@ from typing import Literal
 
 import numpy as np
 
-from nnconform.backends import tflite
+from nnconform.backends.registry import kind_of
 from nnconform.backends.target import Reply
 from nnconform.backends.worker import Worker
 from nnconform.backends.workers.serve import MAX_REPLY_BYTES
 from nnconform.conformance.runner import Target
-from nnconform.graph.formats.onnx.writer import to_onnx
 from nnconform.graph.model import Array, Case, Graph, Tensors
 
 GROSS, GROSS_IF_COARSE = 0.02, 0.1
-"""The share of an output's size from which a difference is gross."""
+"""A difference is gross if it is more than this share of the output's size."""
 TIMES_THE_NOISE = 4
 QUANTIZED_STEPS = 4
 
-_ENCODERS = {"onnx": to_onnx, "tflite": tflite.encode}
 _FAILURES = {"refused": "is refused", "crashed": "crashes", "hung": "hangs", "garbage": "gives no tensors"}
 _KINDS = {"is refused": ("rejected-valid",), "crashes": ("crash",), "hangs": ("hang",)}
 _NORMS: dict[str, Callable[[Array], float]] = {
@@ -47,20 +45,20 @@ class Original:
     inputs: Tensors
     outputs: Sequence[Output]
     seconds: float
-    """What the reference took to load and run it."""
+    """The time that the reference took to load and run the model."""
     is_coarse: bool
-    """Some of its tensors have 16 bits or fewer."""
+    """Whether some of its tensors have 16 bits or fewer."""
     is_random: bool
     doubt: str
-    """Why its outputs are not known, if so."""
+    """If its outputs are not known, this says why."""
 
 
 def reads(target: Target, original: Original) -> bool:
-    return target.launch.encode is _ENCODERS[original.form]
+    return kind_of(target.name).form == original.form
 
 
 def run_as_it_is(original: Original, target: Target, stopping: Callable[[], bool]) -> tuple[Standing, str]:
-    """How it went, and the rest of a sentence about the file. Raises `Unavailable` and `Interrupted`."""
+    """Return the standing, and words that follow "the file". This may raise `Unavailable` or `Interrupted`."""
     if original.doubt:
         return "not compared", f"was not run, as {original.doubt}"
     if 4 * sum(output.value.nbytes for output in original.outputs) > MAX_REPLY_BYTES:
@@ -87,7 +85,7 @@ def judge_reply(original: Original, reply: Reply) -> tuple[Standing, str]:
 
 
 def kinds_behind(how: str) -> tuple[str, ...]:
-    """The kinds of finding that can account for the file failing so."""
+    """The kinds of finding that could explain a failure of the file, given the words from `run_as_it_is`."""
     return next(
         (kinds for start, kinds in _KINDS.items() if how.startswith(start)),
         ("wrong-value", "wrong-shape", "wrong-dtype"),

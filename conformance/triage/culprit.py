@@ -1,120 +1,31 @@
-"""Which part of a target is at fault. One thing after another is switched off, until the case passes."""
+"""Which part of a target is at fault. Its runtime's switches are tried one after another, until the case passes."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from nnconform.backends.armnn import culprit as armnn
-from nnconform.backends.builtin import culprit as builtin
-from nnconform.backends.culprit import Culprit, Side
-from nnconform.backends.litert.adapter import uses_xnnpack
-from nnconform.backends.ort import culprit as ort
+import numpy as np
+
+from nnconform.backends.culprit import Culprit, cannot_tell
+from nnconform.backends.registry import kind_of, runtime_of
 from nnconform.backends.target import Options, Unavailable
+from nnconform.conformance.findings.messages import are_alike
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.runner import Runner
-from nnconform.conformance.triage.blame.trial import Trial, cannot_tell
-from nnconform.graph.model import Case
+from nnconform.graph.model import Case, Graph
 from nnconform.graph.prose import listed
+from nnconform.graph.validity import defects
+from nnconform.oracles.bound import Bound
+from nnconform.oracles.expectation import bounds_of
 
 FLAKY = cannot_tell("a case that fails only sometimes proves nothing by passing")
-_CPU = "CPUExecutionProvider"
-
-
-@dataclass(frozen=True)
-class Switch:
-    words: str
-    """They complete "it passes ..."."""
-    suspect: str
-    """Who is at fault if it does."""
-    part: Side
-    settings: dict[str, str] = field(default_factory=dict)
-    """For one request to the target's own worker, or else the options of `variant`."""
-    variant: str = ""
-    """The name of another target to ask. It must need no download that the first did not."""
-    applies: Callable[[Options], bool] = lambda options: True
-    narrow: Callable[[Trial, Trial, Culprit], Culprit] = lambda failing, passing, vague: vague
-
-
-def _kernels(trial: Trial) -> Culprit:
-    return Culprit(trial.kernels(), part="kernel")
-
-
-def _with_rewrites(failing: Trial, passing: Trial, vague: Culprit) -> Culprit:
-    names = failing.shown()
-    return replace(vague, text=vague.text.replace(": ", f" ({', '.join(names)}): ", 1)) if names else vague
-
-
-def _plain_kernel(failing: Trial, passing: Trial, vague: Culprit) -> Culprit:
-    return replace(vague, text=f"{failing.kernels()}: it passes with the reference kernels")
-
-
-def _is_on(option: str) -> Callable[[Options], bool]:
-    return lambda options: options.get(option) == "on"
-
-
-_PLAIN_LITERT = {"xnnpack": "off", "delegate": ""}
-_ORT = (
-    Switch(
-        "with optimizations off", "the optimizer", "optimizer", {"level": "none"},
-        narrow=lambda failing, _, vague: ort.optimizers(failing, vague),
-    ),
-    Switch(
-        "on the CPU provider", "the execution provider", "backend", {"level": "none", "provider": _CPU},
-        applies=lambda options: options.get("provider", _CPU) != _CPU,
-    ),
-)  # fmt: skip
-_LITERT = (
-    Switch(
-        "with XNNPACK off", "the XNNPACK delegate", "backend", {"xnnpack": "off"}, "litert",
-        applies=uses_xnnpack, narrow=_with_rewrites,
-    ),
-    Switch(
-        "without the delegate", "the delegate", "backend", _PLAIN_LITERT, "litert",
-        applies=lambda options: "delegate" in options, narrow=_with_rewrites,
-    ),
-    Switch(
-        "with the reference kernels", "an optimized kernel", "kernel", {**_PLAIN_LITERT, "kernels": "reference"},
-        "litert", narrow=_plain_kernel,
-    ),
-)  # fmt: skip
-_CONVERTER = Switch(
-    "on a model written node by node", "the converter, or a kernel that only its model uses", "optimizer",
-    _PLAIN_LITERT, "litert", narrow=_with_rewrites,
-)  # fmt: skip
-_ONERT = Switch(
-    "on the cpu backend", "the backend", "backend", {"backend": "cpu"}, "onert",
-    applies=lambda options: options.get("backend", "cpu") != "cpu",
-)  # fmt: skip
-_ARMNN = (
-    Switch("with fastmath off", "the fast-math kernels", "backend", {"fastmath": "off"}, applies=_is_on("fastmath")),
-    Switch(
-        "with fp16 off", "the conversion to float16, or a float16 kernel", "unknown", {"fp16": "off"},
-        applies=_is_on("fp16"),
-    ),
-)  # fmt: skip
-_CPU_REF = Switch("on CpuRef", "the backend", "backend", armnn.REFERENCE, narrow=armnn.within_backend)
-
-INQUIRIES: Mapping[str, tuple[Sequence[Switch], Callable[[Trial], Culprit]]] = {
-    # By the target's name: the switches to try, and what to ask if it still fails with each.
-    "ort": (_ORT, _kernels),
-    "litert": (_LITERT, _kernels),
-    "tflite-converter": ([_CONVERTER], lambda trial: Culprit(f"in LiteRT, {trial.kernels()}", part="kernel")),
-    "onert": ([_ONERT], lambda trial: cannot_tell("onert has no switch for its optimizer")),
-    "armnn-ref": (_ARMNN, armnn.on_reference),
-    "armnn-neon": ([*_ARMNN, _CPU_REF], armnn.on_reference),
-    "armnn-opencl": ([*_ARMNN, replace(_CPU_REF, settings={}, variant="armnn-ref")], armnn.on_reference),
-    "builtin-neon": ([], builtin.passes),
-    "builtin-opencl": ([], builtin.passes),
-}
 
 
 def find_culprit(runner: Runner, case: Case, failure: Verdict) -> Culprit:
-    if runner.target.name not in INQUIRIES:
-        return cannot_tell("a plug-in has nothing to switch off")
-    (switches, otherwise), trial = INQUIRIES[runner.target.name], Trial(runner, case, failure)
+    target, trial = runner.target, _Trial(runner, case, failure)
     cleared: list[str] = []
-    for switch in (switch for switch in switches if switch.applies(runner.target.options)):
+    for switch in (switch for switch in kind_of(target.name).switches if switch.applies(target.options)):
         try:
-            other = trial.on(switch.variant, switch.settings) if switch.variant else trial
+            other = replace(trial, runner=runner.variant(switch.variant, switch.settings)) if switch.variant else trial
             verdict = other.verdict(**({} if switch.variant else switch.settings))
         except Unavailable:
             verdict = Verdict("skipped")
@@ -125,9 +36,72 @@ def find_culprit(runner: Runner, case: Case, failure: Verdict) -> Culprit:
             what = f"fails in another way ({verdict.kind})" if verdict.kind else "could not run"
             return _noting(cannot_tell(f"{switch.words} it {what}"), cleared)
         cleared.append(switch.words)
-    return _noting(otherwise(trial), cleared)
+    return _noting(runtime_of(target.name).blame(trial), cleared)
 
 
 def _noting(culprit: Culprit, cleared: Sequence[str]) -> Culprit:
     joint = ";" if ": " in culprit.text else ":"
     return replace(culprit, text=f"{culprit.text}{joint} it also fails {listed(cleared)}") if cleared else culprit
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """This implements the `Trial` of `backends/culprit.py`, which describes its methods."""
+
+    runner: Runner
+    case: Case
+    failure: Verdict
+    is_hurried: bool = False
+
+    @property
+    def kind(self) -> str | None:
+        return self.failure.kind
+
+    @property
+    def facts(self) -> Options:
+        return self.runner.target.launch.facts
+
+    def verdict(self, **settings: str) -> Verdict:
+        timeout = self.runner.target.timeout / 10 if self.is_hurried and self.kind == "hang" else None
+        fresh = self.runner.worker.forks and not self.is_hurried  # Only a worker that forks is cheap to renew.
+        return self.runner.examine(self.case, fresh=fresh, timeout=timeout, settings=settings)
+
+    def is_alike(self, verdict: Verdict) -> bool:
+        if not (verdict.symptom and self.failure.symptom) or verdict.kind != self.kind:
+            return False
+        return verdict.symptom == self.failure.symptom or are_alike(verdict.symptom[1], self.failure.symptom[1])
+
+    def fails(self, **settings: str) -> bool:
+        return self.is_alike(self.verdict(**settings))
+
+    def passes(self, **settings: str) -> bool:
+        return self.verdict(**settings).status == "passed"
+
+    def shown(self, other: Case | None = None, /, **settings: str) -> tuple[str, ...]:
+        self.runner.worker.start()
+        return tuple(self.runner.worker.rewrites(other or self.case, self.runner.target.timeout, **settings))
+
+    def hurried(self) -> "_Trial":
+        return replace(self, is_hurried=True)
+
+    def means_the_same(self, graph: Graph) -> bool:
+        read = {*graph.outputs, *(name for node in graph.nodes for name in node.inputs)}
+        if not read <= set(graph.types) or defects(graph):
+            return False
+        runs = zip(self.runner.expected(self.case).bounds, bounds_of(Case(graph, self.case.runs)), strict=True)
+        return all(_overlap(right[name], rewritten[name]) for right, rewritten in runs for name in graph.outputs)
+
+    def kernels(self) -> str:
+        graph = self.case.graph
+        if self.kind != "wrong-value" and (invalid := [node.op for node, _ in defects(graph)]):
+            return f"the checks of {invalid[0]}"
+        ops = list(dict.fromkeys(node.op for node in graph.nodes))
+        named = f"kernels for {len(ops)} ops" if len(ops) > 4 else f"kernel for {listed(ops, 'or')}"
+        return f"the {named}, or the code that sets it up"
+
+
+def _overlap(a: Bound, b: Bound) -> bool:
+    if a.value.shape != b.value.shape:
+        return False
+    with np.errstate(invalid="ignore"):
+        return bool((a.accepts(b.value) | b.unconstrained | (abs(a.value - b.value) <= a.radius + b.radius)).all())

@@ -1,1 +1,1 @@
-"""Programs that show a finding without nnconform."""
+"""What the repro scripts of all runtimes share: the expected values, and the templates that theirs extend."""

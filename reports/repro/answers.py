@@ -1,4 +1,4 @@
-"""What a script holds a runtime to: the judge's bounds, as plain numbers."""
+"""The results that a script expects. They are the judge's bounds, as plain numbers."""
 
 from dataclasses import dataclass
 
@@ -18,11 +18,11 @@ class Answer:
     """NumPy's name for the type of the output."""
     values: Array
     tolerance: Array
-    """One number, or one for each element. Infinite where anything goes."""
+    """This is one number, or one for each element. It is infinite where any value is right."""
 
 
 def answers(case: Case, target: TargetInfo) -> list[list[Answer]]:
-    """For each run and output. Empty if the graph must be refused."""
+    """Return an answer for each run and output, or nothing if the graph must be refused."""
     defect = defect_name(case.graph)
     if defect not in (None, "declared-shape"):
         return []
@@ -38,7 +38,7 @@ def _answer(name: str, dtype: str, bound: Bound) -> Answer:
     is_whole = dtype == "int64" and bool((exact == np.rint(exact)).all())
     values = exact.astype(np.int64 if is_whole else np.float64)
     with np.errstate(invalid="ignore"):
-        # The model of float64 is wider than float64, so writing its value down moves it a little.
+        # The exact value of a float64 result is held in a wider type, so writing it as float64 rounds it.
         radius = np.where(np.isfinite(exact), bound.radius + np.abs(exact - values), 0)
     tolerance = np.where(bound.unconstrained, np.inf, radius).astype(np.float64)
     distinct = np.unique(tolerance)

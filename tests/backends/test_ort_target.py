@@ -1,4 +1,3 @@
-import ast
 import sys
 import venv
 from pathlib import Path
@@ -9,7 +8,7 @@ import pytest
 from cases import counting, lone
 
 from nnconform.backends.registry import parse
-from nnconform.backends.target import WORKERS, Unavailable
+from nnconform.backends.target import Unavailable
 from nnconform.conformance.readiness import prepare
 from nnconform.graph.builder import Builder
 
@@ -43,13 +42,3 @@ def test_another_interpreter_needs_only_numpy_and_the_runtime(runner_for, tmp_pa
         prepare(parse(target), print)
     install(onnxruntime)
     assert runner_for(target).examine(lone("Add", counting(2, 3), counting(3))).status == "passed"
-
-
-@pytest.mark.parametrize("path", sorted(WORKERS.glob("*.py")), ids=lambda path: path.name)
-def test_a_worker_stands_alone_on_python_3_8(path):
-    imported = [
-        node.module
-        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 8)))
-        if isinstance(node, ast.ImportFrom)
-    ]
-    assert any(name.startswith("nnconform") for name in imported) == (path.name == "converter_adapter.py")

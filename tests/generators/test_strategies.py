@@ -5,7 +5,7 @@ import pytest
 from hypothesis import find, given, settings
 
 from nnconform import InputError, invalid_cases, valid_cases
-from nnconform.backends.op_support import CONVERTER
+from nnconform.backends.converter.targets import CONVERTER
 from nnconform.conformance.findings.traits import TRAITS, traits_of
 from nnconform.generators.choices import Choices
 from nnconform.generators.draft import Draft

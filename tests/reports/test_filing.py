@@ -14,15 +14,13 @@ from report_runs import HOSTILE
 
 from nnconform.backends import literals
 from nnconform.backends.culprit import Culprit
-from nnconform.backends.registry import TARGETS
 from nnconform.conformance.findings.finding import Accepted
 from nnconform.conformance.results.state import STATE, load_run
-from nnconform.conformance.triage.culprit import INQUIRIES, find_culprit
+from nnconform.conformance.triage.culprit import find_culprit
 from nnconform.conformance.triage.investigation import as_it_stands
 from nnconform.graph.builder import Builder
 from nnconform.graph.model import Quant, TensorType
 from nnconform.reports.files import run_files
-from nnconform.reports.filing import SCRIPTS
 
 TANH = lone("Tanh", counting(2))
 
@@ -201,7 +199,3 @@ def test_a_tensor_is_written_down_exactly(dtype, size):
     names = {"np": np, "nan": np.nan, "inf": np.inf, "b64decode": b64decode}
     again = eval(literals.tensor(array), {**names, "tensor": lambda t, shape, x: np.array(x, t).reshape(shape)})
     assert (again.shape, again.tobytes()) == (array.shape, array.tobytes())
-
-
-def test_every_target_has_a_script_and_an_inquiry():
-    assert TARGETS.keys() == INQUIRIES.keys() == SCRIPTS.keys() - {"onnx", "tflite"}

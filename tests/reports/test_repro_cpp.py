@@ -9,8 +9,9 @@ import pytest
 from filed import defect, filed, files_of, status_of
 
 from nnconform.backends.armnn import repro_layers
-from nnconform.backends.armnn.downloads import ARMNN, host
+from nnconform.backends.armnn.downloads import ARMNN
 from nnconform.backends.armnn.rows import ROWS
+from nnconform.backends.native.sysroot import host
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.validity import defect_name

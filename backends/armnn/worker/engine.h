@@ -29,7 +29,7 @@ public:
     }
 
 private:
-    // Keeps the last error logged, which is all that a failed run leaves by way of explanation.
+    // This keeps the last error that was logged, as a failed run gives no other reason.
     struct ErrorLog : armnn::LogSink {
         void Consume(const std::string& line) override { text = line; }
         std::string text;
@@ -120,7 +120,7 @@ private:
             const Line& line = model.layers[binding];
             if (line.name == "Input" && IsBound(id, binding)) {
                 armnn::TensorInfo info = ResultInfo(line);
-                info.SetConstant();  // ConstTensor insists. The layer's own type stays non-constant.
+                info.SetConstant();  // ConstTensor needs this flag. The layer's own type stays non-constant.
                 const auto value = values.find(line.Bytes("name"));
                 if (value == values.end() || value->second.data.size() != info.GetNumBytes()) {
                     throw OurFault("an input is missing or has the wrong size");

@@ -106,7 +106,7 @@ inline Model ReadModel(const std::string& text) {
     return {lines[0], lines.at(1).Number("infer") != 0, {lines.begin() + 2, lines.end()}};
 }
 
-// By the NumPy type that holds them.
+// The keys are the NumPy types that hold the elements.
 const std::map<std::string, armnn::DataType> kTypes = {
     {"float32", armnn::DataType::Float32},
     {"float16", armnn::DataType::Float16},

@@ -16,7 +16,7 @@ using Answerer = std::function<Message(const Message&)>;
 
 inline void DieWithParent(pid_t parent) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent) _exit(0);  // It went first.
+    if (getppid() != parent) _exit(0);  // The parent has already died.
 }
 
 // Waits until `awaited` can be read, and exits if the client goes first. A client on another machine cannot kill us.
@@ -59,7 +59,7 @@ public:
         return Receive(channel_);
     }
 
-    // Its wait status. A child that has already died keeps its own.
+    // Returns the child's wait status. A child that has already died keeps the status that it died with.
     int End() const {
         int status = 0;
         kill(pid_, SIGKILL);
@@ -76,7 +76,7 @@ public:
     }
 
 private:
-    // In a copy of this process, which takes any crash. The code that QEMU has translated here is not lost with it.
+    // Serves a request in a copy of this process. If the copy crashes, the code that QEMU has translated here survives.
     static Message AnswerApart(int channel, const Message& request, const Answerer& answer) {
         const Child copy(channel, channel, answer);
         const std::optional<Message> reply = copy.Ask({request.begin() + 1, request.end()});

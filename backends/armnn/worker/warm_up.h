@@ -55,7 +55,7 @@ inline void WarmUp(Engine& engine) {
              "Quantize in=3 type=int8 scales=0.5 zero=0\n"
              "Output in=4",
 
-             // Declined, which warms up the unwinding of exceptions.
+             // This one is declined, which warms up the unwinding of exceptions.
              "Reshape in=0 type=int32 to=4\n"
              "Output in=1",
          }) {

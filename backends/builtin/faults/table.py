@@ -16,7 +16,7 @@ _BACKEND_OF = {".c": "neon", ".cl": "opencl"}
 class Fault:
     apply: Callable[[Runtime], Runtime] = lambda runtime: runtime
     kernels: Mapping[str, Path] = field(default_factory=dict)
-    """For each backend, a file whose kernels replace their namesakes. A fault with none applies to all."""
+    """For each backend, a file whose kernels replace those of the same name. A fault with no file suits both."""
 
 
 def _rows(table: str, keys: Iterable[str], part: object) -> Fault:
@@ -33,7 +33,7 @@ def _kernels(*files: str) -> Fault:
 
 
 FAULTS: Mapping[str, Fault] = {
-    # These were once in Arm NN or in Samsung's nnc and nnfw.
+    # These were once defects of real runtimes, which docs/builtin.md names.
     "fc-bias-shape": _pass("lay-out-biases", passes.lay_out_biases_in_device_order),
     "runtime-operand-not-broadcast": Fault(partial(replace, bind=bindings.bind_in_own_shape)),
     "reduce-first-axis-only": _pass("chain-reduces", passes.reduce_first_axis),

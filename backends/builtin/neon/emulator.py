@@ -13,10 +13,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import unicorn
+from elftools.elf.constants import SH_FLAGS
+from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
 from unicorn import Uc, UcError, __version__, arm64_const  # type: ignore[attr-defined]
 
 from nnconform.backends.builtin.launches import MAX_TENSORS
-from nnconform.backends.builtin.neon import elf
 from nnconform.backends.builtin.neon.device import HostMemory
 from nnconform.graph.model import Array
 
@@ -24,7 +26,7 @@ _REGION = 1 << 20
 _RETURN, _STACK, _CALL, _LIBRARIES = (index * _REGION for index in (2, 4, 6, 8))
 _WINDOW = 1 << 28
 _WINDOWS = [(index + 1) << 36 for index in range(MAX_TENSORS)]
-"""So far apart that no int32 index reaches from one to another."""
+"""The windows lie so far apart that no int32 index reaches from one to another."""
 _ADDRESSES = struct.Struct(f"<{1 + 2 * MAX_TENSORS}Q")
 _ACCESSES = {unicorn.UC_ERR_READ_UNMAPPED: "read", unicorn.UC_ERR_WRITE_UNMAPPED: "write"}
 
@@ -45,7 +47,7 @@ class EmulatedDevice(HostMemory):
         self._windows = [self._share(address, _WINDOW) for address in _WINDOWS]
         self.kernels: dict[str, int] = {}
         for index, path in enumerate(libraries):
-            self._load(path.read_bytes(), _LIBRARIES + index * _REGION)
+            self._load(path, _LIBRARIES + index * _REGION)
 
     def launch(self, kernel: str, arguments: bytes, buffers: Sequence[Array], elements: int) -> None:
         at_end = list(_WINDOWS)
@@ -65,14 +67,21 @@ class EmulatedDevice(HostMemory):
         buffers[0].data[:] = self._windows[0][: buffers[0].size]
 
     def _share(self, address: int, size: int) -> mmap.mmap:
-        """Memory that both sides see. Pages that are never touched cost nothing."""
+        """Map memory that both the host and the emulator see. Pages that are never touched cost nothing."""
         memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
         pointer = ctypes.addressof(ctypes.c_char.from_buffer(memory))
         self._cpu.mem_map_ptr(address, size, unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE, pointer)
         return memory
 
-    def _load(self, library: bytes, base: int) -> None:
+    def _load(self, path: Path, base: int) -> None:
+        """The library must be self-contained: it imports nothing and needs no relocation."""
         self._cpu.mem_map(base, _REGION, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
-        for address, data in elf.contents(library):
-            self._cpu.mem_write(base + address, data)
-        self.kernels.update((name, base + address) for name, address in elf.functions(library))
+        with path.open("rb") as file:
+            for section in ELFFile(file).iter_sections():
+                if section["sh_type"] == "SHT_RELA":
+                    raise ValueError("the library needs relocation: a kernel calls or points to an exported symbol")
+                if section["sh_type"] == "SHT_PROGBITS" and section["sh_flags"] & SH_FLAGS.SHF_ALLOC:
+                    self._cpu.mem_write(base + section["sh_addr"], section.data())
+                elif section["sh_type"] == "SHT_DYNSYM" and isinstance(section, SymbolTableSection):
+                    functions = (symbol for symbol in section.iter_symbols() if symbol["st_info"]["type"] == "STT_FUNC")
+                    self.kernels.update((function.name, base + function["st_value"]) for function in functions)

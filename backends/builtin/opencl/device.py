@@ -10,7 +10,7 @@ import pyopencl as cl
 from nnconform.graph.model import Array
 
 _GROUP_SIZE = 64
-"""Wanted, not assumed. One size for every launch also spares drivers from compiling for each new one."""
+"""A device's own limit may lower this. With one size for every launch, a driver need not compile for others."""
 
 _POCL_SETTINGS = {
     "POCL_WORK_GROUP_SPECIALIZATION": "0",  # Run the binary as it is, with no compiler or linker.

@@ -5,9 +5,10 @@ import shutil
 import numpy as np
 import pytest
 
-from nnconform.backends.armnn.downloads import ARM64, ARMNN, Sysroot, host
+from nnconform.backends.armnn.downloads import ARMNN
 from nnconform.backends.armnn.targets import KINDS
 from nnconform.backends.native.compiler import Compiler
+from nnconform.backends.native.sysroot import ARM64, Sysroot, host
 from nnconform.backends.target import Unavailable
 from nnconform.backends.worker import Worker
 from nnconform.graph.builder import Builder

@@ -16,10 +16,11 @@ import pytest
 
 from nnconform.backends.armnn import launch as launch_module
 from nnconform.backends.armnn import opencl
-from nnconform.backends.armnn.downloads import ARMNN, host
+from nnconform.backends.armnn.downloads import ARMNN
 from nnconform.backends.armnn.targets import KINDS
 from nnconform.backends.native import mirror
 from nnconform.backends.native.debian import fetch_file, unpack_packages
+from nnconform.backends.native.sysroot import host
 from nnconform.backends.target import Unavailable
 from nnconform.backends.worker import Worker
 

@@ -1,0 +1,29 @@
+"""The switches of LiteRT. Each needs a worker of its own, so each names a variant of the target."""
+
+from dataclasses import replace
+
+from nnconform.backends.culprit import Culprit, Switch, Trial, with_rewrites
+from nnconform.backends.litert.adapter import uses_xnnpack
+
+PLAIN = {"xnnpack": "off", "delegate": ""}
+"""These options leave every node to LiteRT's own kernels."""
+
+
+def _optimized_kernel(failing: Trial, passing: Trial, vague: Culprit) -> Culprit:
+    return replace(vague, text=f"{failing.kernels()}: it passes with the reference kernels")
+
+
+SWITCHES = (
+    Switch(
+        "with XNNPACK off", "the XNNPACK delegate", "backend", {"xnnpack": "off"}, "litert",
+        applies=uses_xnnpack, narrow=with_rewrites,
+    ),
+    Switch(
+        "without the delegate", "the delegate", "backend", PLAIN, "litert",
+        applies=lambda options: "delegate" in options, narrow=with_rewrites,
+    ),
+    Switch(
+        "with the reference kernels", "an optimized kernel", "kernel", {**PLAIN, "kernels": "reference"}, "litert",
+        narrow=_optimized_kernel,
+    ),
+)  # fmt: skip

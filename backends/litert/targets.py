@@ -1,0 +1,35 @@
+"""The `litert` target: its options, its support, its accuracy and its repro script."""
+
+from nnconform.backends.litert.adapter import uses_xnnpack
+from nnconform.backends.litert.culprit import SWITCHES
+from nnconform.backends.op_support import Support
+from nnconform.backends.runtime import Kind, Runtime
+from nnconform.backends.target import Launch, Options, Say, python_worker
+from nnconform.backends.tflite import TFLITE, encode
+from nnconform.graph.ops.slack import Slack
+
+XNNPACK = Support(
+    lacks={
+        **TFLITE.lacks,
+        "float16": """Pow PRelu FloorDiv ReduceProd ArgMax ArgMin ConvTranspose MaxPool LogSoftmax Sign Erf Split
+            SpaceToDepth""",
+    },
+    only={"float64": TFLITE.only["float64"]},
+)
+_XNNPACK_SLACK = (Slack("Log", "XNNPACK's own tests allow it (test/unary-ops.h)", absolute=2 * 2.0**-23),)
+
+
+def _set_up(options: Options, say: Say) -> Launch:
+    command = python_worker("litert", options)
+    if uses_xnnpack(options):
+        return Launch(command, encode, slack=_XNNPACK_SLACK, has=XNNPACK)
+    return Launch(command, encode, has=TFLITE)
+
+
+_OPTIONS = {"xnnpack": ("on", "off"), "delegate": None, "python": None}
+
+RUNTIME = Runtime(
+    {"litert": Kind("LiteRT with XNNPACK", _set_up, _OPTIONS, form="tflite", switches=SWITCHES)},
+    templates=["litert/repro.py.jinja"],
+    helpers={"uses_xnnpack": uses_xnnpack},
+)

@@ -1,0 +1,44 @@
+"""The `onert` target: its options, its support, its switch and its repro script."""
+
+import importlib.util
+
+from nnconform.backends.culprit import Switch, cannot_tell
+from nnconform.backends.op_support import BLOCKS, COMPARISONS, RESHAPES, Support
+from nnconform.backends.runtime import Kind, Runtime
+from nnconform.backends.target import Launch, Options, Say, Unavailable, python_worker
+from nnconform.backends.tflite import encode
+
+ONERT = Support(
+    lacks={
+        "float32": "PRelu ReduceMin ConvTranspose HardSwish Sign Erf Ceil",
+        "int32": "Div Max SquaredDifference Mod Where ReduceMin MatMul Clip Abs Sign Tile SpaceToDepth Pad",
+        "quint8": """SquaredDifference PRelu ReduceMax ReduceMin MatMul ConvTranspose Relu Relu6 LeakyRelu HardSwish Abs
+            Expand Tile Slice""",
+        "bool": f"Where Transpose Concat Expand Tile Slice Split Gather {BLOCKS}",
+    },
+    only={
+        "float16": "",
+        "float64": "",
+        "int64": f"{COMPARISONS} {RESHAPES} Add Sub Mul Mod BiasAdd Neg Cast Concat Slice Split DepthToSpace",
+        "qint8": f"""{RESHAPES} Add Sub Mul ArgMax ArgMin Conv DepthwiseConv AveragePool Clip Dequantize Concat
+            DepthToSpace Pad Resize""",
+    },
+)
+
+_ON_CPU = Switch(
+    "on the cpu backend", "the backend", "backend", {"backend": "cpu"}, "onert",
+    applies=lambda options: options.get("backend", "cpu") != "cpu",
+)  # fmt: skip
+
+
+def _set_up(options: Options, say: Say) -> Launch:
+    if "python" not in options and importlib.util.find_spec("onert") is None:
+        raise Unavailable("onert is not installed; it comes with nnconform's `onert` extra: `pip install '.[onert]'`")
+    return Launch(python_worker("onert", options), encode, has=ONERT)
+
+
+RUNTIME = Runtime(
+    {"onert": Kind("Samsung ONE", _set_up, {"backend": None, "python": None}, form="tflite", switches=[_ON_CPU])},
+    templates=["onert/repro.py.jinja"],
+    blame=lambda trial: cannot_tell("onert has no switch for its optimizer"),
+)

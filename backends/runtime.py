@@ -1,0 +1,39 @@
+"""What a runtime's folder exports: one `Runtime`, with a `Kind` for each of its target names."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from nnconform.backends.culprit import Culprit, Switch, Trial, blame_kernels
+from nnconform.backends.target import Launch, Options, Say
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What one target name means, before the user chooses its options."""
+
+    summary: str
+    set_up: Callable[[Options, Say], Launch]
+    """This downloads and builds what is missing. It raises `Unavailable` if it cannot."""
+    options: Mapping[str, Sequence[str] | None] = field(default_factory=dict)
+    """The values that each option takes, or None if it takes any text."""
+    form: str = ""
+    """The format of the model files that the worker reads, `onnx` or `tflite`. It is empty for any other format."""
+    switches: Sequence[Switch] = ()
+    """The search for a culprit tries these in order, until the case passes."""
+    pending: Callable[[], str] = lambda: ""
+    """This says what `set_up` would have to download first. It raises `Unavailable` if that download cannot work."""
+    slow: bool = False
+    """A slow target runs only when it is named, and a timed run gives it a job of its own."""
+    locate: Callable[[str, str], Options] | None = None
+    """A target written `NAME:WHERE` has this. It turns NAME and WHERE into further options for `set_up`."""
+
+
+@dataclass(frozen=True)
+class Runtime:
+    kinds: Mapping[str, Kind]
+    templates: Sequence[str]
+    """The templates of a finding's programs, as paths from `backends/`. `issue.md` quotes the first program."""
+    helpers: Mapping[str, object] = field(default_factory=dict)
+    """The functions and constants that only these templates use."""
+    blame: Callable[[Trial], Culprit] = blame_kernels
+    """This names the culprit of a case that no switch cures."""

@@ -1,1 +1,0 @@
-"""Narrowing a failure down within one runtime. `culprit.py` has the table that chooses among these."""
