@@ -5,7 +5,7 @@ from nnconform.backends.target import Unsupported
 from nnconform.graph.formats.tflite.writer import Inexpressible, to_tflite
 from nnconform.graph.model import Graph
 
-# These are the types that the format's builtin operators take.
+# This is what LiteRT's plain kernels accept. A TFLite plug-in is assumed to accept the same.
 TFLITE = Support(
     lacks={
         "float32": "Erf",
