@@ -1,0 +1,167 @@
+"""The adapter of LiteRT."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from typing import Any, Callable, Mapping
+
+import numpy as np
+
+from ..workers.adapting import INVALID_MARK
+
+# LiteRT has no support query apart from its kernels, each of which says what it lacks in words of its own.
+_LACKS = re.compile(
+    r"""
+    not\ (currently\ |yet\ )?(support|implement) | unsupported | only\ [^.]*support | support(s|ed)\ (only|currently)
+    | Didn't\ find\ op\ for\ builtin                                    # the operator's version is too new
+    | type\ (==|!=)\ kTfLite | is_supported_type                        # an assertion about an operand's type
+    | ^Node\ number\ \d+\ \((SUM|MEAN|REDUCE_\w+)\)\ failed\ to\ prepare    # reducers decline a type in silence
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def lacks(error: Exception) -> bool:
+    return bool(_LACKS.search(str(error)))
+
+
+def uses_xnnpack(options: Mapping[str, str]) -> bool:
+    return options.get("xnnpack", "off" if "delegate" in options else "on") == "on"
+
+
+def load(model: bytes, xnnpack: bool = False, delegate: str = "", reference: bool = False) -> Any:
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType, load_delegate
+
+    plain = "BUILTIN_REF" if reference else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+    return Interpreter(
+        model_content=model,
+        num_threads=1,
+        experimental_delegates=[load_delegate(delegate)] if delegate else None,
+        experimental_op_resolver_type=OpResolverType["AUTO" if xnnpack else plain],
+    )
+
+
+def _feed(interpreter: Any, inputs: dict[str, Any]) -> None:
+    """The model's inputs are in the order of their names."""
+    pairs = list(zip(interpreter.get_input_details(), (inputs[name] for name in sorted(inputs))))
+    for details, array in pairs:
+        if tuple(details["shape"]) != array.shape:
+            interpreter.resize_tensor_input(details["index"], array.shape, strict=True)
+    interpreter.allocate_tensors()
+    for details, array in pairs:
+        interpreter.set_tensor(details["index"], array)
+
+
+def invoke(interpreter: Any, inputs: dict[str, Any]) -> list[Any]:
+    _feed(interpreter, inputs)
+    return _outputs(interpreter)
+
+
+def _outputs(interpreter: Any) -> list[Any]:
+    interpreter.invoke()
+    return [  # The Python binding will not hand over every empty tensor.
+        np.empty(details["shape"], details["dtype"])
+        if 0 in details["shape"]
+        else interpreter.get_tensor(details["index"])
+        for details in interpreter.get_output_details()
+    ]
+
+
+def _shares(interpreter: Any) -> tuple[set[str], set[str]]:
+    """The ops that a delegate has taken so far, and those that are left."""
+    nodes, taken = interpreter._get_ops_details(), set()
+    plain = [node for node in nodes if node["op_name"] != "DELEGATE"]
+    # A delegate's node is appended to those that it replaces, which lie between its outputs and its inputs.
+    for partition in (node for node in nodes if node["op_name"] == "DELEGATE"):
+        needed = set(partition["outputs"])
+        for node in reversed(plain):
+            if needed & set(node["outputs"]):
+                taken.add(node["index"])
+                needed |= set(node["inputs"]) - set(partition["inputs"])
+    return (
+        {node["op_name"] for node in plain if node["index"] in taken},
+        {node["op_name"] for node in plain if node["index"] not in taken},
+    )
+
+
+def _smallest_model() -> bytes:
+    import flatbuffers
+    from ai_edge_litert import schema_py_generated as schema
+
+    model, graph, relu, code = schema.ModelT(), schema.SubGraphT(), schema.OperatorT(), schema.OperatorCodeT()
+    code.builtinCode = code.deprecatedBuiltinCode = schema.BuiltinOperator.RELU
+    graph.inputs, graph.outputs = relu.inputs, relu.outputs = [0], [1]
+    graph.tensors, graph.operators = [schema.TensorT(), schema.TensorT()], [relu]
+    model.version, model.operatorCodes, model.subgraphs, model.buffers = 3, [code], [graph], [schema.BufferT()]
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
+    import ai_edge_litert
+
+    xnnpack, delegate = uses_xnnpack(options), options.get("delegate", "")
+    named = "the delegate" if delegate else "XNNPACK" if options.get("xnnpack") == "on" else ""
+    idle = f"{named} took none of the nodes"
+    # This checks that the delegate loads. XNNPACK also prints its greeting now, and not in a crash's last words.
+    load(_smallest_model(), xnnpack, delegate).allocate_tensors()
+
+    def check_support(model: bytes, inputs: dict[str, Any]) -> None:
+        """Only the plain kernels may say "unsupported". A delegate must either run a node or leave it alone."""
+        try:
+            invoke(load(model), inputs)
+        except (RuntimeError, ValueError) as error:
+            if lacks(error) and INVALID_MARK not in model:
+                raise NotImplementedError(str(error)) from error
+            if named and INVALID_MARK not in model and not is_taken(model):
+                raise NotImplementedError(idle) from error
+
+    def is_taken(model: bytes) -> bool:
+        """Whether the named delegate has a share in a model that the plain kernels refuse."""
+        with contextlib.suppress(RuntimeError, ValueError):
+            interpreter = load(model, xnnpack, delegate)
+            if not delegate:
+                with contextlib.suppress(RuntimeError, ValueError):
+                    interpreter.allocate_tensors()
+            return bool(_shares(interpreter)[0])
+        return False
+
+    def compile_model(model: bytes) -> Any:
+        loaded: list[Any] = []
+        partly: list[str] = []
+
+        def check_share() -> None:
+            taken, left = _shares(loaded[0])
+            if not taken:
+                raise NotImplementedError(idle)
+            if left:
+                partly.append(f"partly run by {named}: {', '.join(sorted(left))} fell back")
+
+        def run(inputs: dict[str, Any]) -> list[Any]:
+            try:
+                if not loaded:
+                    loaded.append(load(model, xnnpack, delegate, options.get("kernels") == "reference"))
+                    if delegate:  # XNNPACK takes its share later, when tensors are allocated.
+                        check_share()
+                _feed(loaded[0], inputs)
+                if named and not delegate:
+                    check_share()
+                return _outputs(loaded[0])
+            except NotImplementedError:  # The next clause would catch it, as it is a RuntimeError.
+                raise
+            except (RuntimeError, ValueError):
+                check_support(model, inputs)
+                raise
+
+        vars(run).update(partly=partly)
+        return run
+
+    def rewrites(model: bytes) -> list[str]:
+        interpreter = load(model, xnnpack, delegate)
+        interpreter.allocate_tensors()
+        return sorted(f"delegated {op}" for op in _shares(interpreter)[0])
+
+    vars(compile_model).update(rewrites=rewrites if xnnpack or delegate else None, forks=not delegate)
+    return ai_edge_litert.__version__, compile_model
