@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from runs import COMMAND, fuzz
+from harness.runs import COMMAND, fuzz
 
 
 def main() -> int:

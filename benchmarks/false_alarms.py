@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from runs import ROOT, naming
-from watching import Summary, Usage, watch
+from harness.runs import ROOT, naming
+from harness.watching import Summary, Usage, watch
 
 from nnconform.conformance.campaign.plan import BATCH_SIZE
 from nnconform.generators.space import space_of

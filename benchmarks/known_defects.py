@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from runs import naming
-from watching import Summary, Usage, watch
+from harness.runs import naming
+from harness.watching import Summary, Usage, watch
 
 from nnconform import Case, load_case
 from nnconform.conformance.findings.pattern import Pattern

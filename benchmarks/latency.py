@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 
-from clocks import examining
-from runs import COMMAND, fuzz
+from harness.clocks import examining
+from harness.runs import COMMAND, fuzz
 
 from nnconform.conformance.campaign.plan import BATCH_SIZE
 from nnconform.conformance.triage.investigation import triage

@@ -7,8 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from harness.runs import COMMAND, ROOT
 from huggingface_hub import hf_hub_download
-from runs import COMMAND, ROOT
 
 PLUG_INS = {
     "erf_is_off": "reduce",

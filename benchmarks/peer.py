@@ -22,7 +22,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from watching import watch
+from harness.watching import watch
 
 _QUIET = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
 
@@ -43,7 +43,12 @@ def nnsmith(python: str, cpu_seconds: float, seed: int, out: Path | None = None,
         while (left := cpu_seconds - sum(result.seconds)) > 0:
             folder = (out or Path(scratch)) / f"seed-{seed}"
             folder.parent.mkdir(parents=True, exist_ok=True)
-            command = [python, Path(__file__).with_name("nnsmith_loop.py"), folder, *map(str, (seed, left, isolated))]
+            command = [
+                python,
+                Path(__file__).parent / "harness/nnsmith_loop.py",
+                folder,
+                *map(str, (seed, left, isolated)),
+            ]
             done = subprocess.run(command, env=os.environ | _QUIET, stdin=subprocess.DEVNULL, capture_output=True)
             cases = [json.loads(line) for line in done.stdout.splitlines()]
             if not cases or done.returncode > 0:

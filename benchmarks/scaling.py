@@ -7,8 +7,8 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from clocks import cpu_seconds, examining, working_seconds
-from runs import fuzz
+from harness.clocks import cpu_seconds, examining, working_seconds
+from harness.runs import fuzz
 
 from nnconform.graph.builder import Builder
 from nnconform.graph.model import Case

@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from clocks import children_seconds, examining
-from runs import ROOT
+from harness.clocks import children_seconds, examining
+from harness.runs import ROOT
 
-from nnconform import conformance
 from nnconform.backends.worker import Worker
+from nnconform.conformance import runner as runners
 from nnconform.conformance.baseline.file import load_baseline
 from nnconform.conformance.baseline.standing import Baseline
 from nnconform.conformance.campaign import batch, plan
@@ -35,7 +35,7 @@ STAGES = {
     "bounds": [(expectation, "carry_bounds")],
     "the oracles": [(panel, "_ask")],
     "asking": [(Worker, "run")],
-    "comparing": [(expectation.Expectation, "mismatch"), (panel, "identical"), (conformance.runner, "identical")],
+    "comparing": [(expectation.Expectation, "mismatch"), (panel, "identical"), (runners, "identical")],
     "recognising": [(Attribution, "_recognised"), (batch._Desk, "_may_repeat")],
     "sampling": [(batch, "traits_of"), (Worker, "rewrites")],
     "triage": [(Attribution, "_investigated")],

@@ -11,9 +11,9 @@ import statistics
 import time
 from functools import partial
 
-from clocks import working_seconds
+from harness.clocks import working_seconds
+from harness.runs import fuzz
 from peer import nnsmith
-from runs import fuzz
 
 from nnconform.backends.ort import adapter as ort_adapter
 from nnconform.backends.ort.targets import ORT

@@ -61,8 +61,6 @@ class Runner:
         self.target, self._is_first = target, False
         self._stopping = lambda: stopping() or (overdue() and not self._is_first)
         self.worker = Worker(target.launch, self._stopping)
-        self.has_told_standing = False
-        """Whether this runner has replayed the baseline's entries, and reported the results to the run."""
         self._variants: dict[str, Runner] = {}
 
     def expected(self, case: Case) -> Expectation:

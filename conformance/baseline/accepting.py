@@ -147,7 +147,7 @@ def _pattern(fingerprint: Fingerprint, usual_kind: str) -> Any:
         "dtypes": list(pattern.dtypes),
         "kind": fingerprint.kind if fingerprint.kind != usual_kind else "",
         "message": fingerprint.signature,
-        "passes": list(fingerprint.passes),
+        "culprit": list(fingerprint.passes),
     }
     table.update({key: value for key, value in fields.items() if value})
     return table

@@ -74,7 +74,7 @@ def _kind(text: Any) -> Kind:
 
 
 def _fingerprint(target: str, kind: Kind, table: Any) -> Fingerprint:
-    fields = entries(table, ("ops",), ("links", "needs", "dtypes", "message", "kind", "passes"))
+    fields = entries(table, ("ops",), ("links", "needs", "dtypes", "message", "kind", "culprit"))
     ops = tuple(
         tuple(choose_name("op", op, (*OPS, *ANY_OP)) for op in node.split("|")) for node in texts("ops", fields["ops"])
     )
@@ -84,7 +84,7 @@ def _fingerprint(target: str, kind: Kind, table: Any) -> Fingerprint:
     needs = tuple(choose_name("trait", name, TRAITS) for name in texts("needs", fields.get("needs", [])))
     dtypes = tuple(choose_name("dtype", name, DTYPES) for name in texts("dtypes", fields.get("dtypes", [])))
     pattern = Pattern(ops, tuple((source, reader) for source, reader in links), needs, dtypes)
-    message, passes = typed("message", fields.get("message", ""), str), texts("passes", fields.get("passes", []))
+    message, passes = typed("message", fields.get("message", ""), str), texts("culprit", fields.get("culprit", []))
     return Fingerprint(target, _kind(fields.get("kind", kind)), message, pattern, tuple(passes))
 
 

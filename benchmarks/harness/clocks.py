@@ -9,8 +9,8 @@ from functools import cache
 from typing import Any
 
 import psutil
-from runs import fuzz
 
+from harness.runs import fuzz
 from nnconform.backends.registry import parse
 from nnconform.conformance.readiness import prepare
 from nnconform.conformance.runner import Runner

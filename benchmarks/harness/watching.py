@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from runs import COMMAND
+
+from harness.runs import COMMAND
 
 Summary = dict[str, Any]
 

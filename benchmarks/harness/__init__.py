@@ -1,0 +1,1 @@
+"""What the benchmarks share: running the command, watching it, and measuring CPU time."""
