@@ -24,6 +24,7 @@ from pathlib import Path
 
 from harness.watching import watch
 
+_LOOP = Path(__file__).parent / "harness/nnsmith_loop.py"
 _QUIET = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
 
 
@@ -45,7 +46,7 @@ def nnsmith(python: str, cpu_seconds: float, seed: int, out: Path | None = None,
             folder.parent.mkdir(parents=True, exist_ok=True)
             command = [
                 python,
-                Path(__file__).parent / "harness/nnsmith_loop.py",
+                _LOOP,
                 folder,
                 *map(str, (seed, left, isolated)),
             ]
