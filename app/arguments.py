@@ -15,13 +15,13 @@ from nnconform.settings import load_settings, overlay
 
 
 def arguments_of(context: click.Context, commands: Mapping[str, click.Command]) -> dict[str, Any]:
-    """Those that the judging commands share are gathered under `options`."""
+    """The arguments that the judging commands share are gathered into one, `options`."""
     settings = load_settings(Path.cwd(), commands)
     typed = {k: v for k, v in context.params.items() if context.get_parameter_source(k) is not ParameterSource.DEFAULT}
     arguments = context.params | overlay(settings.by_command[str(context.command.name)], typed)
     if arguments.get("resume"):
         arguments["resume"] = (arguments["out"] / STATE).exists()
-    if arguments.get("resume"):  # The stored run says what it was. Only a flag can contradict it.
+    if arguments.get("resume"):  # Settings do not apply to a stored run, which knows what it was asked.
         arguments |= {field.name: context.params[field.name] for field in fields(Request) if field.name in arguments}
     if "targets" in arguments:
         shared = {field.name: arguments.pop(field.name) for field in fields(Options) if field.name in arguments}

@@ -30,7 +30,7 @@ def cli() -> None:
 
 
 def _carry_out(module: str) -> int:
-    """Call the function of the command's name."""
+    """Call the function in `module` that has the same name as the command."""
     from nnconform.arguments import arguments_of
 
     context = click.get_current_context()
@@ -120,7 +120,7 @@ def targets(**_: Any) -> int:
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a set-up cleans up after itself.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # This lets a set-up clean up after itself.
     try:
         sys.exit(cli.main(prog_name="nnconform", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
@@ -135,7 +135,7 @@ def main() -> None:
     except OSError as error:
         _fail(str(error), Exit.COULD_NOT_TEST)
     except Exception:
-        traceback.print_exc()  # Our own fault must not pass for a finding, as Python's status of 1 would.
+        traceback.print_exc()  # Python would exit with 1, which means a finding.
         sys.exit(Exit.COULD_NOT_TEST)
 
 

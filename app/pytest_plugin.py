@@ -72,8 +72,8 @@ class _Verdict:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
-        """Comes after pytest's own summary, which is green even if every case was skipped."""
+        """This runs after pytest's own summary, which is green even if every case was skipped."""
         yield
         status, maxfail = self._controller.finish(), session.config.option.maxfail
-        if not maxfail or session.testsfailed < maxfail:  # Or else it was asked to stop early.
+        if not maxfail or session.testsfailed < maxfail:  # Otherwise --maxfail has stopped the run on purpose.
             session.exitstatus = max(session.exitstatus, int(status))

@@ -17,13 +17,13 @@ FORMAT = 1
 _ONLY_FLAGS = ("resume", "prune", "setup", "inputs", "dim", "reason", "link")
 _ALIASES = {"targets": "target"}
 _RIVALS = {"seconds": "cases", "cases": "seconds"}
-"""Whichever is given later replaces the other."""
+"""Of `time` and `cases`, the one that is given later replaces the other."""
 
 
 @dataclass
 class Settings:
     by_command: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """Parsed as the flags would be."""
+    """Each command's settings, parsed as its flags would be."""
     loosen: list[tuple[str, Slack]] = field(default_factory=list)
 
 
@@ -55,7 +55,7 @@ def load_settings(folder: Path, commands: Mapping[str, click.Command]) -> Settin
 
 
 def _tables(folder: Path) -> Iterator[tuple[Path, Any]]:
-    """The weaker first."""
+    """The tables of settings in the folder. A later one overrides an earlier one."""
     for name, way in (("pyproject.toml", ("tool", "nnconform")), ("nnconform.toml", ())):
         for path in sorted(path for path in folder.glob("*.*") if path.name.lower() == name):
             with located(path.name):

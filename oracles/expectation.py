@@ -36,7 +36,7 @@ class Expectation:
     """The case itself, but with true shapes where a wrong one was declared."""
     defect: str | None
     bounds: Sequence[Mapping[str, Bound]] = ()
-    """For each run, of every tensor. Empty if the graph must be refused."""
+    """The bound of every tensor in each run. There are none if the graph must be refused."""
     confirmations: Mapping[str, Runs] = field(default_factory=dict)
     """The result of each oracle that lies within the bounds. It is empty for an oracle that refuses, as it should."""
     disputes: Mapping[str, str] = field(default_factory=dict)
@@ -134,7 +134,7 @@ def model_values(case: Case) -> list[dict[str, Array]]:
 
 
 def bounds_of(case: Case, slack: Sequence[Slack] = (), precision: str = "float32") -> list[dict[str, Bound]]:
-    """For each run, of every tensor before the defect. Loads no oracle, and may raise `Undefined`."""
+    """The bound of every tensor before the defect, in each run. This asks no oracle, and may raise `Undefined`."""
     invalid = {node.output for node, _ in defects(case.graph)}
     nodes = list(takewhile(lambda node: node.output not in invalid, case.graph.nodes))
     return [
@@ -169,7 +169,7 @@ def _confirm_result(expectation: Expectation, answers: Mapping[str, Answer]) -> 
 
 
 def _confirm_refusal(case: Case, defect: str | None, answers: Mapping[str, Answer]) -> Expectation:
-    """What even one framework accepts cannot be held against a target."""
+    """A target may accept an invalid graph if even one of the oracles accepts it."""
     disputes = {name: "accepts an invalid graph" for name, runs in answers.items() if runs is not None}
     refusers = {name: () for name in answers if name not in disputes}
     doubt = "" if refusers and not disputes else "an oracle accepts the invalid graph, or none can judge it"

@@ -25,7 +25,7 @@ SUMMARY_FORMAT = 1
 
 
 def run_files(run: Run, pages: bool = True) -> dict[str, bytes]:
-    """By path. The summary comes last, so that it never names a file that is not yet there.
+    """The files are keyed by path. The summary comes last, so that it never names a file that is not yet there.
 
     The `pages` for people are slow to make, so a run makes them only when it ends.
     """
@@ -50,7 +50,7 @@ def _case_files(finding: Finding) -> dict[str, bytes]:
 
 
 def _npz(tensors: Tensors) -> bytes:
-    """As `np.savez`, but the same bytes every time, and for any names."""
+    """Unlike `np.savez`, this gives the same bytes every time, and accepts any names."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, array in tensors.items():

@@ -11,7 +11,7 @@ from nnconform.reports.matrix import matrix
 from nnconform.reports.terminal import finding_lines
 
 MOST_PASSING = 200
-"""For one target. The rest count as one."""
+"""A target lists at most this many passing test cases, and the rest count as one."""
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 

@@ -10,7 +10,7 @@ from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import working_dtype
 
 STATES = {"pass": "✓", "fail": "✕", "known": "!", "unsupported": "∅", "untested": "·"}
-"""Each with the mark that tells it without colour."""
+"""Each has a mark, so that it can be told without colour."""
 
 Pair = tuple[str, str]
 """An op and a type."""
@@ -24,7 +24,7 @@ class Standing:
 
 
 def matrix(run: Run, target: str) -> dict[Pair, Standing]:
-    """For every type that each op is defined on."""
+    """The result has an entry for each op on every type that the op is defined on."""
     counts = run.tallies[target].ops
     passing = {(op, dtype) for op, dtype, status in counts if status == "passed"}
     blamed: dict[Pair, Reported] = {}

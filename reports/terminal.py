@@ -48,7 +48,7 @@ def _baseline(run: Run) -> Iterator[Text]:
 
 
 def finding_lines(entry: Reported, out: Path = Path()) -> Iterator[Text]:
-    """All but its title. Every line is printable, and indented unless it is empty."""
+    """The lines that follow a finding's title. Every line is printable, and indented unless it is empty."""
     finding = entry.finding
     yield from (Text(f"  {printable(line)}") for line in case_lines(finding.case))
     yield Text()

@@ -20,7 +20,7 @@ VERDICTS = {Exit.CLEAN: "Passed", Exit.FOUND: "Failed", Exit.COULD_NOT_TEST: "Co
 
 
 def web_address(link: str) -> str:
-    """Empty for anything that must not become a link, such as `javascript:`."""
+    """The address is empty for anything that must not become a link, such as `javascript:`."""
     is_web = link.isprintable() and re.fullmatch(r"https?://\S{1,2000}", link, re.IGNORECASE)
     return quote(link, safe=":/?#@&=+,;%") if is_web else ""
 
@@ -29,7 +29,7 @@ def headline(run: Run) -> str:
     new, known, fixed = len(run.new()), len(run.known()), len(run.fixed())
     noun = "new finding" if known or fixed else "finding"
     failed = sum(remark.fails for remark in run.remarks)
-    # Having found nothing is no news from a run that could not look.
+    # A run that could not test must not claim that it found nothing.
     nothing = "No verdict" if run.shortfalls() else f"No {noun}s"
     parts = [plural(failed, "failed check")] * bool(failed) + [plural(new, noun)] * bool(new) or [nothing]
     return ", ".join(parts + [f"{known:,} known"] * bool(known) + [f"{fixed:,} fixed"] * bool(fixed))
@@ -134,5 +134,5 @@ def _command(request: Request, usual_targets: tuple[str, ...]) -> str:
 
 
 def markdown(text: str) -> str:
-    """Escaped for anywhere but the start of a line or of a list item."""
+    """Escape text for Markdown. The result is safe anywhere but at the start of a line or of a list item."""
     return re.sub(r"[\\`*_\[\]<>|&~$#!@]|:(?=\S)|(?<=www)\.", r"\\\g<0>", one_line(text, 800), flags=re.IGNORECASE)

@@ -53,7 +53,7 @@ def fuzz(
         ):
             ready = session.enlist()
             if run.cases and len(ready) < len(run.tallies):
-                ready = []  # The others must not go on without it.
+                ready = []  # A target is missing, and the others must not get ahead of it.
             if ready:
                 after = f", going on after {run.cases:,} cases" if run.cases else ""
                 say(f"fuzzing {', '.join(target.text for target in ready)} with seed {request.seed}{after}")

@@ -36,7 +36,7 @@ class Options:
     min_judged: int | None = None
     baseline: Path | None = None
     loosen: tuple[tuple[str, Slack], ...] = ()
-    """Each with the name of its target, or none for all."""
+    """Each rule has the name of its target, or an empty name if it is for all targets."""
 
     def sparing(self, paths: Sequence[Path]) -> "Options":
         """Running findings again must not replace the run that they came from."""
@@ -126,7 +126,7 @@ def publish(run: Run, directory: RunDirectory) -> int:
     try:
         directory.sync(run_files(run))
     except OSError as error:
-        directory.remove(PAGES)  # Those that were written do not know of this.
+        directory.remove(PAGES)  # A page that was written before the error would still say "passed".
         run.errors.append(f"cannot write {error.filename}: {error.strerror}")
     for line in report(run, directory.path):
         stdout.print(line)

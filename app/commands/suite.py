@@ -15,7 +15,7 @@ from nnconform.conformance.results.run import Run
 from nnconform.conformance.suite.selection import select
 
 _TESTS = Path(str(files("nnconform.conformance.suite")))
-# No configuration, conftest or plug-in of the user's, no output, and no files.
+# These flags keep pytest from reading the user's configuration, from printing, and from writing files.
 _ON_ITS_OWN = (
     *("-c", os.devnull, f"--rootdir={_TESTS}", "--noconftest", "--import-mode=importlib", "--assert=plain", "-s"),
     *("-p", "xdist.plugin", "-p", "nnconform.pytest_plugin"),
@@ -48,7 +48,7 @@ def open_session(options: Options, words: tuple[str, ...], shard: tuple[int, int
 
 
 def _run_pytest(controller: Controller, jobs: int) -> None:
-    """Its exit status says less than the run does, which knows how many cases were judged."""
+    """pytest's exit status is ignored, because only the run knows how many cases were judged."""
     for name in [name for name in os.environ if name.startswith("PYTEST_")]:
         del os.environ[name]
     os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", OPENBLAS_NUM_THREADS="1")

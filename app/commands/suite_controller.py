@@ -18,7 +18,7 @@ from nnconform.conformance.suite.selection import Selection
 from nnconform.conformance.suite.support import Loss, remarks_on
 
 ASSIGNMENT = "nnconform_assignment"
-"""Its key in an xdist worker's input."""
+"""An xdist worker finds its assignment under this key."""
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _TICK_SECONDS = 0.2
 _TEST = re.compile(r"::test_conforms\[(\w+)-(\d+)-")
@@ -34,7 +34,7 @@ class _ByBlock(LoadScopeScheduling):  # type: ignore[misc]
 
 
 class Controller:
-    """Starts the targets. Call `finish` when pytest has ended."""
+    """Creating it starts the targets. Call `finish` when pytest has ended."""
 
     def __init__(self, session: Session, selection: Selection, on_progress: Callable[[], None] = lambda: None) -> None:
         self._session, self._run, self._on_progress = session, session.run, on_progress
@@ -57,7 +57,7 @@ class Controller:
                 os.kill(pid, signal.SIGTERM)
 
     def pytest_configure(self, config: pytest.Config) -> None:
-        config.option.maxworkerrestart = "0"  # The run cannot count any more.
+        config.option.maxworkerrestart = "0"  # A run that has lost a job cannot pass, so none is restarted.
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         if not session.config.pluginmanager.has_plugin("dsession"):
@@ -81,7 +81,7 @@ class Controller:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
-        if self._run.interrupted:  # Some workers may have started since.
+        if self._run.interrupted:  # Workers that started after the signal must stop too.
             self._interrupt()
         return _ByBlock(config, log, self.assignment.selection)
 
@@ -109,7 +109,7 @@ class Controller:
 
     @pytest.hookimpl(tryfirst=True, optionalhook=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
-        """pytest counts a category of our own, but does not list it."""
+        """A repeated failure gets a category of its own, which pytest counts but does not list."""
         return ("repeated a failure", "f", "REPEATED") if vars(report).get("repeats_a_failure") else None
 
     def _add(self, result: Result) -> None:

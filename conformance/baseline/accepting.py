@@ -176,6 +176,6 @@ def _by_group(tests: Set[tuple[str, int]]) -> dict[str, str]:
 
 
 def _ranges(numbers: Iterable[int]) -> str:
-    """0-2,5 for 0, 1, 2 and 5."""
+    """Write 0, 1, 2 and 5 as "0-2,5"."""
     spans = ([n for _, n in span] for _, span in groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0]))
     return ",".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans)

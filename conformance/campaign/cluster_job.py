@@ -26,9 +26,9 @@ from nnconform.graph.errors import InputError
 CONNECT_SECONDS = 10
 FIRST_WORKER_SECONDS = 60
 NO_WORKER_SECONDS = 10
-"""Long enough for Dask to restart the only worker."""
+"""This is long enough for Dask to restart its only worker."""
 SLICE_SECONDS = 5.0
-"""Longer than on one machine, as the next slice may go to a worker that has to draw the batch again."""
+"""A slice is longer than on one machine, because the next may go to a worker that has to draw the batch again."""
 _RETRIES = 2
 
 
@@ -61,7 +61,7 @@ class _RemoteJob:
             self.connection.send(replace(batch, slice_seconds=SLICE_SECONDS))
 
     def signal(self, number: int) -> None:
-        """A task cannot be reached, but it ends soon by itself."""
+        """No signal can reach a Dask task, but each task ends soon by itself."""
 
     def close(self) -> None:
         self.connection.close()

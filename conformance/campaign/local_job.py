@@ -21,17 +21,17 @@ from nnconform.conformance.runner import Runner
 from nnconform.oracles.panel import SERVICE, oracle_versions
 
 WIND_DOWN = signal.SIGUSR1
-"""Start no new case, but finish the one in hand, and give its reduction `GRACE_SECONDS`."""
+"""On this signal a job starts no new case. It finishes the one in hand, and has `GRACE_SECONDS` to reduce it."""
 GRACE_SECONDS = 15
 STOP = signal.SIGTERM
-"""Report back at once."""
+"""On this signal a job reports back at once."""
 
 _ORPHAN_GENERATIONS = 4
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 class Job(Protocol):
-    """The parent's end. The job first sends the oracles' versions, and then a `Slice` for each `Batch`.
+    """The campaign's handle on a job. The job first sends the oracles' versions, and then a `Slice` for each `Batch`.
 
     If the run cannot go on, the job sends a string that says why.
     """
@@ -49,10 +49,10 @@ class LocalJob:
         environment = {
             **os.environ,
             "OPENBLAS_NUM_THREADS": "1",
-            "HYPOTHESIS_STORAGE_DIRECTORY": str(cache_root() / "hypothesis"),  # Not the user's folder.
+            "HYPOTHESIS_STORAGE_DIRECTORY": str(cache_root() / "hypothesis"),  # Keep the user's folder clean.
         }
         with theirs:
-            # In its own session, so that Ctrl-C reaches only the parent, which stops it in good order.
+            # The job gets its own session, so that Ctrl-C reaches only the parent, which then stops it.
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
@@ -84,7 +84,7 @@ def _serve(connection: Connection) -> None:
     with contextlib.suppress(AttributeError):  # Linux only: end with the parent, and reap a worker's orphans.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, STOP)
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
-    gc.freeze()  # Or every full collection would walk all that was imported.
+    gc.freeze()  # Otherwise every full collection would walk all that was imported.
     gc.set_threshold(20_000)
     received: dict[int, float] = {}
     for number in (WIND_DOWN, STOP):
@@ -115,7 +115,7 @@ def _serve(connection: Connection) -> None:
 
 
 def _end_orphans() -> None:
-    """A worker's child that left its session outlives it, and is then this process's child."""
+    """A daemon that a worker started outlives the worker, and then becomes a child of this process."""
     for _ in range(_ORPHAN_GENERATIONS):
         lists = Path("/proc/self/task").glob("*/children")
         with contextlib.suppress(OSError):
@@ -126,4 +126,4 @@ def _end_orphans() -> None:
 
 if __name__ == "__main__":
     _serve(Connection(int(sys.argv[1])))
-    os._exit(0)  # Tearing TensorFlow down takes a second.
+    os._exit(0)  # Freeing every object one by one would only take time.

@@ -32,10 +32,10 @@ class Request:
     ops: tuple[str, ...] | None = None
     dtypes: tuple[str, ...] | None = None
     selection: tuple[str, ...] = ()
-    """For the suite and for replays, whatever else chose the cases."""
+    """The flags or files that chose the cases of a suite or of a replay."""
     shard: tuple[int, int] = (1, 1)
     baseline: str | None = field(default=None, compare=False)
-    """Its path, which may differ from one shard's machine to the next."""
+    """The baseline's path. It may differ between the machines of two shards, so it is not compared."""
     timeout: float | None = field(default=None, compare=False)
     generator: int | None = None
     """For `fuzz`, the number of the generator, which decides what cases a seed gives."""

@@ -17,7 +17,7 @@ _TICK_SECONDS = 0.2
 
 
 class _Lane:
-    """Targets that see their cases together. The bookmark always agrees with what the run has counted."""
+    """A lane is a set of targets that get the same cases at the same time."""
 
     def __init__(self, plan: Plan, run: Run, targets: Sequence[Target]) -> None:
         self.targets = tuple(targets)
@@ -40,7 +40,7 @@ class _Lane:
 
 
 class Campaign:
-    """Its jobs start at once, so that they load the oracles while the targets are being set up."""
+    """A campaign starts its jobs at once, so that they load the oracles while the targets are being set up."""
 
     def __init__(self, plan: Plan, run: Run, jobs: int, hire: Callable[[], Job]) -> None:
         self._plan, self._run, self._hire = plan, run, hire

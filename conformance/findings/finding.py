@@ -57,7 +57,7 @@ class Failure:
     fails_without: Mapping[Pattern, bool] = field(default_factory=dict)
     """For each known trigger that was taken out of the case, whether it still failed."""
     fingerprint: Fingerprint | None = None
-    """It has one once it is reduced."""
+    """Only a failure that has been reduced has a fingerprint."""
     needless: tuple[str, ...] = ()
     """The traits that the reduced case has, and fails without."""
 
@@ -106,7 +106,7 @@ class Entry:
 
     accepted: Accepted
     fingerprints: tuple[Fingerprint, ...]
-    """They hold the target's name, without options. The first describes the case."""
+    """Their `target` is the target's name without options. The first one describes `case`."""
     case: Case
 
     @property
@@ -118,7 +118,7 @@ class Entry:
 class Finding:
     fingerprint: Fingerprint
     own_id: str
-    """Its id unless a baseline knows it by another."""
+    """The finding has this id unless a baseline knows it by another."""
     target_name: str
     subjects: tuple[str, ...]
     case: Case
@@ -158,7 +158,7 @@ class Finding:
 
     @cached_property
     def rank(self) -> tuple[object, ...]:
-        """Of two findings of one defect, the lower tells it better."""
+        """When two findings are one defect, the one with the lower rank is shown."""
         pattern = self.fingerprint.pattern
         breadth = (len(pattern.ops), len(pattern.needs), -sum(map(len, pattern.ops)), bool(pattern.dtypes))
         case = (complexity(self.case), self.case.digest)

@@ -30,7 +30,7 @@ _SIGNAL_WITHOUT_WORDS = re.compile(r"SIG(?!ABRT)[A-Z]+")
 
 @lru_cache(maxsize=1024)
 def signature(message: str) -> str:
-    # Only an abort is announced. What was printed before any other signal is chatter.
+    # A program says why it aborts. What it printed before any other signal has nothing to do with the crash.
     if signal := _SIGNAL_WITHOUT_WORDS.match(message):
         return signal[0]
     text = _BRACKETED.sub("#", _VARYING.sub("#", message[:1000]))
@@ -52,6 +52,6 @@ def _is_specific(signature: str) -> bool:
 def are_alike(first: str, second: str) -> bool:
     """Whether two signatures differ in only a few words."""
     a, b = (re.findall(r"\w+", signature) for signature in sorted((first, second)))
-    same_ending = a[-8:] == b[-8:]  # One cause, reported through different callers.
+    same_ending = a[-8:] == b[-8:]  # Different callers put different words before one cause.
     alike = same_ending or SequenceMatcher(None, a, b, autojunk=False).ratio() >= 0.7
     return _is_specific(first) and _is_specific(second) and alike

@@ -50,7 +50,7 @@ class Part:
         return [quant for name in names if (quant := self.graph.types[name].quant)]
 
     def values(self, kinds: str, with_results: bool = False) -> Iterator[Array]:
-        """`kinds` holds how the names of the wanted types begin."""
+        """`kinds` lists the beginnings of the names of the wanted types, such as "float int"."""
         for name in self.operands + [node.output for node in self.nodes if with_results]:
             if self.graph.types[name].dtype.startswith(tuple(kinds.split())):
                 given = name in self.graph.operands
@@ -65,7 +65,7 @@ Test = Callable[[Part], bool]
 class Trait:
     holds: Test
     ordinary: bool = False
-    """The reducer may introduce it. Any other could lead it from one defect to another."""
+    """The reducer may introduce an ordinary trait. An unusual one could lead it to another defect."""
     implies: tuple[str, ...] = ()
 
 
@@ -196,7 +196,7 @@ TRAITS: Mapping[str, Trait] = {
     **{f"an axis of {n} or more": _at_least(lambda s: max(s, default=0), n) for n in (256, 64, 32, 16, 8, 4)},
     **{f"rank {n} or more": _at_least(len, n) for n in (5, 4, 3, 2)},
 }
-"""The more telling come first. One that follows from earlier ones is left out of a pattern."""
+"""The more telling traits come first. A pattern leaves out a trait that follows from earlier ones."""
 
 UNUSUAL = frozenset(name for name, trait in TRAITS.items() if not trait.ordinary)
 

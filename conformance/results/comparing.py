@@ -17,14 +17,14 @@ from nnconform.graph.prose import plural
 class Difference:
     new: list[Reported]
     fixed: list[Reported]
-    """A case that showed it in the old run passes in the new one."""
+    """A finding is fixed if a case that showed it in the old run passes in the new one."""
     unchanged: list[Reported]
     unsupported: list[Reported]
     not_retested: list[Reported]
     losses: list[Remark]
-    """For each target whose support has shrunk."""
+    """There is one remark for each target whose support has shrunk."""
     unpaired: list[str]
-    """Targets of one run only."""
+    """These targets are in only one of the two runs."""
     same_cases: bool
 
 
@@ -66,7 +66,7 @@ def _lost(old: Tally, new: Tally) -> int:
 
 
 def _pairs(old: Run, new: Run) -> Iterator[tuple[str, str]]:
-    """By their text, or else by their name. Two runs of one target each compare whatever they are."""
+    """Targets pair by their text, or else by their name. If each run has only one target, those two pair."""
     if len(old.targets) == len(new.targets) == 1:
         yield from zip(old.targets, new.targets, strict=True)
         return

@@ -45,19 +45,19 @@ class Run:
     min_judged: int = 1
     named_targets: bool = True
     targets: dict[str, TargetInfo] = field(default_factory=dict)
-    """Those that started, by the text that named them."""
+    """The targets that started, keyed by the text that named them."""
     tallies: dict[str, Tally] = field(default_factory=dict)
     findings: dict[Fingerprint, Finding] = field(default_factory=dict)
     hits: Counter[Fingerprint] = field(default_factory=Counter)
     victims: dict[Fingerprint, list[str]] = field(default_factory=dict)
-    """The marks of a few of the cases that each finding was a hit in. `diff` looks for them in a later run."""
+    """The marks of a few cases that showed each finding. `diff` looks for those cases in a later run."""
     oracle_failures: dict[str, Case] = field(default_factory=dict)
-    """By their marks, a few of the cases on which an oracle crashed or hung."""
+    """A few of the cases on which an oracle crashed or hung, keyed by their marks."""
     cleared: list[tuple[str, Accepted]] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
     disputes: Counter[str] = field(default_factory=Counter)
     traits: Counter[str] = field(default_factory=Counter)
-    """In how many of the `sampled` cases each was seen."""
+    """How many of the `sampled` cases had each trait."""
     sampled: int = 0
     oracles: dict[str, str] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
@@ -115,7 +115,7 @@ class Run:
         return counts
 
     def reported(self) -> list[Reported]:
-        """By target in the order given, then the most frequent first."""
+        """The findings are sorted by target, and the most frequent of each target come first."""
         reported = []
         for text in self.targets:
             groups = _grouped(frozenset(f for fingerprint, f in self.findings.items() if fingerprint.target == text))
@@ -170,13 +170,13 @@ class Run:
         return self.errors + (self._missing_shards() if self.merged else cut_off)
 
     def _is_cut_off(self) -> bool:
-        """Part of a fuzzing run is a test. Part of a shard, of the suite or of a replay is not what was asked."""
+        """A fuzzing run still counts if it stops early. A shard, the suite and a replay must run to their end."""
         if any(request.shard[1] > 1 for request in self.requests):
             return self.interrupted or not self.finished
         return not self.finished and any(request.command != "fuzz" for request in self.requests)
 
     def _missing_shards(self) -> list[str]:
-        """A shard alone is a test. A merged run that lacks one is not."""
+        """One shard counts as a test by itself, but a merged run must hold all of them."""
         wanted = (replace(r, shard=(n + 1, r.shard[1])) for r in self.requests for n in range(r.shard[1]))
         missing = [request for request in dict.fromkeys(wanted) if request not in self.requests]
         return [f"shard {request.shard[0]}/{request.shard[1]} is missing" for request in missing]

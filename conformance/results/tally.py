@@ -11,7 +11,7 @@ from nnconform.graph.model import Case, Graph
 from nnconform.graph.validity import working_dtype
 
 MOST_MARKS = 100_000
-"""For each status. Past this a run no longer notes how each case ended."""
+"""A run remembers how cases ended for at most this many cases of each status."""
 _MARK_DIGITS = 16
 
 
@@ -25,7 +25,7 @@ class Remark:
     """Something to tell the user that no case stands for."""
 
     target: str
-    """Empty if it concerns them all."""
+    """The target is empty if the remark concerns all targets."""
     text: str
     fails: bool = False
     """It fails the run, as a new finding does."""
@@ -82,7 +82,7 @@ class Tally:
             self._note(status, key, other.examples[key], count)
 
     def listed_reasons(self) -> list[tuple[Status, str, int]]:
-        """The most frequent first."""
+        """The most frequent reason comes first."""
         listed = [(status, self.examples[key], count) for (status, key), count in self.reasons.items()]
         return sorted(listed, key=lambda entry: (-entry[2], entry))
 

@@ -51,10 +51,10 @@ class Proctor:
         self._stopping = True
 
     def judge(self, case: SuiteCase) -> tuple[Result, list[Finding]]:
-        """With the findings that the case is a hit of."""
+        """Return the result, and the findings that the case is a hit of."""
         if not self._oracles:
             self._oracles = oracle_versions()
-            gc.freeze()  # Or every full collection would walk all the tests.
+            gc.freeze()  # Otherwise every full collection would walk all the tests.
         known, targets = self._fingerprints[self._blocks[case.id]], tuple(runner.target for runner in self._runners)
         place = case.number % SAMPLE  # A case's place in its batch decides whether it is a sample.
         cases = [case.build()] * (place + 1)

@@ -22,7 +22,7 @@ class Selection:
     """One process runs a block in order, and uses nothing that another block has shown. So the findings do not
     depend on how blocks are shared among jobs and shards."""
     words: tuple[str, ...]
-    """What chose the cases, alike on every shard's machine."""
+    """The flags that chose the cases. They read the same on every shard's machine."""
 
     @property
     def cases(self) -> list[SuiteCase]:

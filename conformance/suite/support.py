@@ -20,7 +20,7 @@ class Loss:
 
 
 def remarks_on(losses: Iterable[Loss]) -> Iterator[Remark]:
-    """For each target, the commonest reasons and then all others together."""
+    """Each target gets a remark for each of its commonest reasons, and one for all the others."""
     for target, own in groupby(sorted(losses), key=lambda loss: loss.target):
         by_reason: dict[str, list[Loss]] = {}
         for loss in own:

@@ -86,7 +86,7 @@ def explain(case: Case, trial: Trial) -> Explanation:
 
 
 def _try(case: Case, sketch: Sketch, trial: Trial) -> bool | None:
-    """None also if the change brings in something unusual, such as an overflow, that could fail for its own sake."""
+    """A variant is not tried if it brings in something unusual, such as an overflow, that could fail by itself."""
     variant = sketch.build()
     if not variant or defect_name(variant.graph) != defect_name(case.graph):
         return None

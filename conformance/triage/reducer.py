@@ -32,7 +32,7 @@ def complexity(case: Case) -> tuple[float, ...]:
 
 
 def _irregularity(array: Array) -> float:
-    """Least for 1, 2, 3... and more for what takes longer to read."""
+    """The values 1, 2, 3 and so on score lowest, and values that take longer to read score higher."""
     flat = array.ravel().astype(np.float64)
     if array.dtype.kind == "b":
         return 0

@@ -31,7 +31,7 @@ class Alignment:
 
 
 def alignments(graph: Graph) -> list[Alignment]:
-    """For the first few nodes that broadcast operands of different shapes."""
+    """Only the first few nodes that broadcast operands of different shapes get a table."""
     broadcasting = (node for node in graph.nodes if OPS[node.op].shape in (shapes.broadcast, shapes.broadcast_to_first))
     unlike = [node for node in broadcasting if len({graph.types[name].shape for name in node.inputs}) > 1]
     return [_aligned(node, [graph.types[name].shape for name in node.inputs]) for node in unlike[:MOST_ALIGNMENTS]]

@@ -17,14 +17,14 @@ MOST_ROWS, MOST_COLUMNS = 16, 32
 MOST_WITH_VALUES = 8
 """Rows, and columns."""
 LEVELS = {"right": "", "off by under 0.1%": "∙", "off by under 10%": "+", "off by 10% or more": "✕"}
-"""Each with the mark that tells it without colour."""
+"""Each has a mark, so that it can be told without colour."""
 _RELATIVE_ERRORS = (1e-3, 1e-1)
 
 
 @dataclass(frozen=True)
 class Cell:
     level: int
-    """Of its worst element."""
+    """A cell shows the state of its worst element."""
     actual: str = ""
     expected: str = ""
 
@@ -32,7 +32,7 @@ class Cell:
 @dataclass(frozen=True)
 class HeatMap:
     rows: dict[str, list[Cell]]
-    """By the index of their first element."""
+    """Rows and columns are labelled with the index of their first element."""
     wrong: int
     size: int
     per_cell: int
@@ -57,7 +57,7 @@ def heat_map(finding: Finding, target: TargetInfo) -> HeatMap | None:
 
 
 def _levels(expected: Array, actual: Array) -> Array:
-    """NaN lands past the last bin."""
+    """A NaN is sorted after the last bin."""
     with np.errstate(all="ignore"):
         right = expected.astype(np.float64)
         return np.asarray(1 + np.digitize(np.abs((actual - right) / right), _RELATIVE_ERRORS))
