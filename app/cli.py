@@ -41,6 +41,7 @@ def _carry_out(module: str) -> int:
 @cli.command()
 @flags.judging
 @flags.sharing
+@flags.without
 @click.option("--time", "seconds", type=flags.duration, metavar="TIME", help="How long: 30s, 5m, 2h. Default: 60s.")
 @click.option("--cases", type=click.IntRange(min=0), metavar="N", help="Run exactly N cases instead.")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Default: a fresh one, which is printed.")
@@ -57,6 +58,7 @@ def fuzz(**_: Any) -> int:
 @cli.command()
 @flags.judging
 @flags.sharing
+@flags.without
 @click.option("--quick", is_flag=True, help="A few hundred cases, for slow targets.")
 @click.option("-k", "keyword", metavar="EXPR", help="Only the tests whose ids match, as in pytest.")
 @click.option(
@@ -98,6 +100,7 @@ def accept(**_: Any) -> int:
 
 @cli.command()
 @click.argument("folders", metavar="RUN_DIR...", nargs=-1, required=True, type=flags.PATH)
+@flags.reporting
 @flags.out
 def report(**_: Any) -> int:
     """Merge runs or shards into one report."""
@@ -107,6 +110,7 @@ def report(**_: Any) -> int:
 @cli.command()
 @click.argument("old", metavar="OLD_DIR", type=flags.PATH)
 @click.argument("new", metavar="NEW_DIR", type=flags.PATH)
+@flags.reporting
 def diff(**_: Any) -> int:
     """Show which findings are new, fixed and unchanged between two runs."""
     return _carry_out("stored")

@@ -56,17 +56,29 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 
 out = click.option("--out", type=PATH, metavar="DIR", default="nnconform-out", help="Default: nnconform-out.")
+reporting = _together(
+    click.option(
+        "--fail-on", type=click.Choice(("high", "medium", "low"), case_sensitive=False), metavar="high|medium|low",
+        help="The lowest severity of a new finding that gives exit 1. Default: low.",
+    ),
+    click.option("--verbose", is_flag=True, help="Print every finding in full."),
+)  # fmt: skip
+without = click.option(
+    "--without", type=names, metavar="KIND,...", default="", help="Leave out: nan, infinity, huge, empty, invalid."
+)
 judging = _together(
     click.option(
         "--target", "targets", metavar="T", multiple=True,
         help="NAME[,key=value]... or onnx:FILE.py:FUNC. Repeatable. Default: every fast target that is ready.",
     ),
+    click.option("--against", metavar="T", help="An older target. A failure that it shares is known."),
     click.option("--baseline", type=PATH, metavar="FILE", help="Known defects, which do not fail the run."),
     click.option("--timeout", type=duration, metavar="SECONDS", help="For one case. Default: 10, or 120 if slow."),
     click.option(
         "--min-judged", type=click.IntRange(min=0), metavar="N",
         help="Valid cases that each target must pass or fail for the run to count. Default: 1.",
     ),
+    reporting,
     out,
 )  # fmt: skip
 sharing = _together(

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 _FLAGS = {
     "target": ("T", "Run the conformance suite on this target. Repeatable."),
     "baseline": ("FILE", "Known defects, which are xfail."),
+    "against": ("T", "An older target. A failure that it shares is xfail."),
+    "fail-on": ("SEVERITY", "A new finding of a lower severity is xfail."),
+    "without": ("KIND,...", "Leave out: nan, infinity, huge, empty, invalid."),
     "case-dir": ("DIR", "Also run the case files in it. Repeatable."),
     "shard": ("I/N", "Run part I of N."),
     "timeout": ("SECONDS", "For one case."),

@@ -48,7 +48,7 @@ class Trial(Protocol):
         """The worker's answer to `rewrites` for this case or another. It is empty if the optimizer fails."""
 
     def hurried(self) -> "Trial":
-        """A faster trial, for guesses that are checked later. It reuses its worker and waits less for a hang."""
+        """A faster trial, for guesses that are checked later. It reuses its worker."""
 
     def means_the_same(self, graph: Graph) -> bool:
         """Whether a rewritten graph is valid and means the same as the case's. No kernel runs to decide that."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from nnconform.backends.culprit import Culprit, Switch, Trial, blame_kernels
 from nnconform.backends.target import Launch, Options, Say
+from nnconform.graph.model import Array, Case
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,26 @@ class Kind:
 
 
 @dataclass(frozen=True)
+class Intent:
+    """Something that looks like a defect, but that the makers do on purpose or that only a debug build does.
+
+    A finding matches if it meets every condition that is given. It then says so, and its severity is low.
+    """
+
+    why: str
+    source: str
+    """The file or page in which the makers say so."""
+    kinds: tuple[str, ...] = ("wrong-value",)
+    ops: tuple[str, ...] = ()
+    needs: str = ""
+    culprit: str = ""
+    message: str = ""
+    """A regular expression."""
+    shows: Callable[[Case, Array | None, Array | None], bool] = lambda case, expected, actual: True
+    """This tells from the reduced case and its first wrong output whether the result is what the makers intend."""
+
+
+@dataclass(frozen=True)
 class Runtime:
     kinds: Mapping[str, Kind]
     templates: Sequence[str]
@@ -37,3 +58,4 @@ class Runtime:
     """The functions and constants that only these templates use."""
     blame: Callable[[Trial], Culprit] = blame_kernels
     """This names the culprit of a case that no switch cures."""
+    intents: Sequence[Intent] = ()

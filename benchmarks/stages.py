@@ -23,6 +23,7 @@ from nnconform.conformance.baseline.file import load_baseline
 from nnconform.conformance.baseline.standing import Baseline
 from nnconform.conformance.campaign import batch, plan
 from nnconform.conformance.campaign.batch import Batch, run_slice
+from nnconform.conformance.campaign.desk import Desk
 from nnconform.conformance.findings.finding import Fingerprint
 from nnconform.conformance.runner import Runner
 from nnconform.conformance.triage.attribution import Attribution
@@ -36,7 +37,7 @@ STAGES = {
     "the oracles": [(panel, "_ask")],
     "asking": [(Worker, "run")],
     "comparing": [(expectation.Expectation, "mismatch"), (panel, "identical"), (runners, "identical")],
-    "recognising": [(Attribution, "_recognised"), (batch._Desk, "_may_repeat")],
+    "recognising": [(Attribution, "_recognised"), (Desk, "_may_repeat")],
     "sampling": [(batch, "traits_of"), (Worker, "rewrites")],
     "triage": [(Attribution, "_investigated")],
 }

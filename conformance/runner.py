@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 
 from nnconform.backends.registry import TARGETS
@@ -14,6 +15,8 @@ from nnconform.graph.ops.slack import Slack
 from nnconform.oracles.expectation import Expectation, expect
 from nnconform.oracles.panel import identical, unanimous
 
+OLD = " (old)"
+"""This is added to the text of the target of `--against` if a target under test has the same text."""
 FLAKY_ATTEMPTS = 200
 _FLAKY_SECONDS = 3
 
@@ -44,6 +47,8 @@ class Target:
     timeout: float
     slow: bool = False
     known: tuple[Entry, ...] = ()
+    is_old: bool = False
+    """`--against` named it, so the other targets are held against it."""
 
     def info(self) -> TargetInfo:
         launch = self.launch
@@ -61,7 +66,15 @@ class Runner:
         self.target, self._is_first = target, False
         self._stopping = lambda: stopping() or (overdue() and not self._is_first)
         self.worker = Worker(target.launch, self._stopping)
+        self.has_failed = False
         self._variants: dict[str, Runner] = {}
+        self._rival: Runner | None = None
+
+    def unlike(self, rival: "Runner") -> "Runner":
+        """The same runner, but a case that the rival also fails is undecided."""
+        narrower = copy(self)
+        narrower._rival = rival
+        return narrower
 
     def expected(self, case: Case) -> Expectation:
         return expect(case).loosened(self.target.launch.slack, self.target.launch.precision)
@@ -77,7 +90,7 @@ class Runner:
         timeout: float | None = None,
         settings: Mapping[str, str] | None = None,
     ) -> Verdict:
-        """`fresh` asks for a worker that no earlier case has touched. `apart` is as in `Worker.run`.
+        """`fresh` asks for a worker that no earlier case has touched. `apart` runs the case in a throwaway copy, if it can.
 
         `settings` replace the worker's options for this case. With `quick`, a result that has the very bits of both
         oracles passes without its bound being worked out.
@@ -90,13 +103,20 @@ class Runner:
             return judge(expected, Reply("undecided"))
         if fresh:
             self.worker.refresh()
-        reply = self.worker.run(case, timeout or self.target.timeout, apart, **settings or {})
+        reply = self.worker.run(
+            case, timeout or self.target.timeout, apart and self.worker.runs_apart, **settings or {}
+        )
         if agreed and reply.status == "unsupported":
             return Verdict("unsupported", message=reply.message)
         if agreed and identical(reply.runs, agreed):
             return Verdict("passed", message=reply.message)
         verdict = judge(expected or self.expected(case), reply, self.target.launch.kin)
-        return replace(verdict, after=reply.after) if verdict.kind else verdict
+        if not verdict.kind:
+            return verdict
+        self.has_failed = True
+        if self._rival and self._rival.examine(case, fresh=fresh, apart=apart, quick=quick, timeout=timeout).kind:
+            return Verdict("undecided", message="the other target fails too")
+        return replace(verdict, after=reply.after)
 
     def _examine_after_others(self, case: Case) -> Verdict:
         """Run the cases that came before a flaky case, and then give it many chances to fail."""

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from nnconform.conformance.findings.finding import Finding
+from nnconform.conformance.findings.severity import rule_of
 from nnconform.conformance.results.run import Reported, Run
 from nnconform.conformance.results.state import STATE, format_state
 from nnconform.graph.casefile import format_case
@@ -75,7 +76,7 @@ def _summary(run: Run) -> dict[str, Any]:
         "targets": {text: _target(run, text) for text in run.tallies},
         "findings": [_finding(entry) for entry in run.reported()],
         "fixed": [{"target": target, **asdict(accepted)} for target, accepted in run.fixed()],
-        "remarks": [asdict(remark) for remark in run.remarks],
+        "remarks": [asdict(remark) for remark in run.all_remarks()],
     }
 
 
@@ -99,7 +100,9 @@ def _finding(entry: Reported) -> dict[str, Any]:
         "id": entry.id,
         "target": finding.fingerprint.target,
         "kind": finding.fingerprint.kind,
+        "severity": finding.severity,
         "title": finding.title,
+        "rule": rule_of(finding),
         "ops": list(dict.fromkeys(node.op for node in graph.nodes)),
         "dtypes": list(dict.fromkeys(type_.dtype for type_ in graph.operands.values())),
         "nodes": len(graph.nodes),

@@ -26,7 +26,7 @@ def _lines(run: Run) -> Iterator[str]:
     yield f"## nnconform {wording.VERDICTS[run.exit_code()].lower()}: {wording.headline(run).lower()}"
     yield f"\n{wording.extent(run)}.\n"
     yield from (f"- **Could not test:** {markdown(shortfall)}" for shortfall in run.shortfalls())
-    for remark in sorted(run.remarks, key=lambda remark: not remark.fails):
+    for remark in sorted(run.all_remarks(), key=lambda remark: not remark.fails):
         yield f"- **{'Failed' if remark.fails else 'Note'}:** {markdown(wording.remark_line(remark))}"
     counts = [[markdown(wording.with_version(run, text)), *run.counts(text).values()] for text in run.tallies]
     yield from _table("Targets", ["Target", *map(str.capitalize, STATUSES)], counts)

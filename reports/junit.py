@@ -49,7 +49,7 @@ def _of_the_run(run: Run) -> Iterator[Element]:
     problems = [("could not test", one_line(shortfall, 800)) for shortfall in run.shortfalls()]
     if not problems:
         yield _case("judged enough cases", "system-out", wording.extent(run))
-    problems += [("failed check", wording.remark_line(remark)) for remark in run.remarks if remark.fails]
+    problems += [("failed check", wording.remark_line(remark)) for remark in run.all_remarks() if remark.fails]
     yield from (_case(f"{kind}: {text}", "error", text, type=kind, message=text) for kind, text in problems)
 
 

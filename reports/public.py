@@ -46,7 +46,7 @@ def path_shortener(run: Run) -> Callable[[str], str]:
     """It gives two paths two names, as two targets may differ in nothing else."""
     working = Path(next((t.facts["folder"] for t in run.targets.values() if "folder" in t.facts), Path.cwd()))
     # Exporters name nodes like paths, and remarks quote those names.
-    quoted = (found for remark in run.remarks for found in re.finditer(r"'((/[^'/]+)[^']*)'", remark.text))
+    quoted = (found for remark in run.all_remarks() for found in re.finditer(r"'((/[^'/]+)[^']*)'", remark.text))
     names = {found[1]: found[1] for found in quoted if not os.path.lexists(found[2])}
 
     def shortened(found: re.Match[str]) -> str:

@@ -27,7 +27,7 @@ def report(run: Run, out: Path) -> Iterator[Text]:
     yield from _baseline(run)
     yield from _tallies(run)
     yield Text()
-    for remark in run.remarks:
+    for remark in run.all_remarks():
         line = wording.remark_line(remark)
         yield Text(f"FAILED  {line}", "bold red") if remark.fails else Text(f"note  {line}")
     yield Text(f"{wording.extent(run)}. Results are in {printable(str(out))}")

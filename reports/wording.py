@@ -28,7 +28,7 @@ def web_address(link: str) -> str:
 def headline(run: Run) -> str:
     new, known, fixed = len(run.new()), len(run.known()), len(run.fixed())
     noun = "new finding" if known or fixed else "finding"
-    failed = sum(remark.fails for remark in run.remarks)
+    failed = sum(remark.fails for remark in run.all_remarks())
     # A run that could not test must not claim that it found nothing.
     nothing = "No verdict" if run.shortfalls() else f"No {noun}s"
     parts = [plural(failed, "failed check")] * bool(failed) + [plural(new, noun)] * bool(new) or [nothing]

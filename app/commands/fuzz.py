@@ -13,6 +13,7 @@ from nnconform.conformance.campaign.plan import GENERATOR, Request, fuzzing
 from nnconform.conformance.campaign.scheduler import Campaign
 from nnconform.conformance.results.run import Run
 from nnconform.conformance.results.state import load_run
+from nnconform.conformance.runner import OLD
 from nnconform.graph.errors import Exit, InputError
 
 DEFAULT_SECONDS = 60.0
@@ -31,20 +32,23 @@ def fuzz(
     jobs: int | None,
     scheduler: str | None,
     resume: bool,
+    without: tuple[str, ...],
 ) -> int:
     if seconds is not None and cases is not None:
         raise InputError("give --time or --cases, not both")
     baseline = str(options.baseline) if options.baseline else None
     asked = Request("fuzz", options.targets, seed, cases, seconds, nodes, ops, dtypes, (), shard or (1, 1), baseline)
+    asked = replace(asked, against=options.against, without=without)
     run = _resumed(asked, options.out) if resume else _begun(replace(asked, timeout=options.timeout))
     if run.finished:
         say(f"the run in {options.out} has no case left to run; leave out --resume to start a new one")
         return Exit.COULD_NOT_TEST
     (request,), judged_before = run.requests, {text: tally.valid_judged for text, tally in run.tallies.items()}
     # A run that named no target goes on with those that it had.
-    targets = request.targets or tuple(run.targets)
+    targets = request.targets or tuple(text for text in run.targets if text not in run.against)
     known = Path(request.baseline) if request.baseline else None
     options = replace(options, targets=targets, baseline=known, timeout=options.timeout or request.timeout)
+    options = replace(options, against=request.against and request.against.removesuffix(OLD))
     plan = fuzzing(request)
     with Session(run, options, resume) as session:
         with (
@@ -79,6 +83,8 @@ def _resumed(asked: Request, out: Path) -> Run:
     if (stored := run.requests[0]).generator != GENERATOR:
         raise InputError(f"--resume: the run in {out} is from a release whose seeds give other cases; start a new one")
     stored = replace(stored, seconds=stored.seconds and (asked.seconds or stored.seconds))
+    if asked.against and stored.against == asked.against + OLD:
+        asked = replace(asked, against=stored.against)
     for field in fields(Request):
         given, before = getattr(asked, field.name), getattr(stored, field.name)
         if given not in (field.default, before):

@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Self
 
 from nnconform.backends import registry
+from nnconform.backends.registry import Spec
 from nnconform.commands.console import say, stderr, stdout
 from nnconform.conformance.baseline.file import load_baseline
 from nnconform.conformance.baseline.standing import Baseline
+from nnconform.conformance.findings.severity import Severity
 from nnconform.conformance.readiness import enlist
 from nnconform.conformance.results.run import Run
 from nnconform.conformance.results.tally import Remark
-from nnconform.conformance.runner import Target
+from nnconform.conformance.runner import OLD, Target
 from nnconform.graph.ops.slack import Slack
 from nnconform.reports.directory import PAGES, RunDirectory
 from nnconform.reports.files import run_files
@@ -35,6 +37,9 @@ class Options:
     timeout: float | None = None
     min_judged: int | None = None
     baseline: Path | None = None
+    against: str | None = None
+    fail_on: Severity | None = None
+    verbose: bool = False
     loosen: tuple[tuple[str, Slack], ...] = ()
     """Each rule has the name of its target, or an empty name if it is for all targets."""
 
@@ -61,6 +66,8 @@ class Session:
         self.run, self._options, self._resumed = run, options, resumed
         run.min_judged = run.min_judged if options.min_judged is None else options.min_judged
         self._specs = [registry.parse(text) for text in dict.fromkeys(options.targets)]
+        run.fail_on = options.fail_on or run.fail_on
+        self._old = registry.parse(options.against) if options.against else None
         self.baseline = load_baseline(options.baseline) if options.baseline else Baseline()
         self._progress = Progress(stderr, run)
         self._earlier_cpu_seconds, self._saved_findings, self._save_at = run.cpu_seconds, 0, 0.0
@@ -78,6 +85,9 @@ class Session:
         """The targets that start. From here on a signal only marks the run as interrupted."""
         started = enlist(self.run, self._specs, say, self._options.timeout)
         targets = [self.baseline.applied_to(self._loosened(target)) for target in started]
+        if self._old and targets:
+            old = self._enlist_old(self._old, [*self._options.targets, *(target.text for target in targets)])
+            targets = targets + old if old else []
         for target in targets:
             self.run.admit(target)
         named = {entry.target for entry in self.baseline.entries} | self.baseline.supported.keys()
@@ -88,6 +98,13 @@ class Session:
             self._closing.callback(signal.signal, number, signal.signal(number, self._interrupt))
         self._live.enter_context(self._progress)
         return targets
+
+    def _enlist_old(self, spec: Spec, taken: Sequence[str]) -> list[Target]:
+        run, text = self.run, spec.text + OLD * (spec.text in taken)
+        run.requests = [replace(request, against=text) for request in run.requests]
+        was_named, started = run.named_targets, enlist(run, [replace(spec, text=text)], say, self._options.timeout)
+        run.named_targets = was_named
+        return [replace(self._loosened(target), is_old=True) for target in started]
 
     def _loosened(self, target: Target) -> Target:
         extra = tuple(slack for name, slack in self._options.loosen if name in ("", target.name))
@@ -109,7 +126,7 @@ class Session:
         self._live.close()
         self._count_cpu()
         self.run.finished = True
-        return publish(self.run, self._directory)
+        return publish(self.run, self._directory, self._options.verbose)
 
     def _count_cpu(self) -> None:
         self.run.cpu_seconds = self._earlier_cpu_seconds + sum(os.times()[:4])
@@ -122,7 +139,7 @@ def open_directory(out: Path, goes_on: bool) -> RunDirectory:
     return directory
 
 
-def publish(run: Run, directory: RunDirectory) -> int:
+def publish(run: Run, directory: RunDirectory, verbose: bool) -> int:
     try:
         directory.sync(run_files(run))
     except OSError as error:

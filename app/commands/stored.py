@@ -4,6 +4,7 @@ import fcntl
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from rich.text import Text
@@ -12,6 +13,7 @@ from nnconform.commands.console import stdout
 from nnconform.commands.session import open_directory, publish
 from nnconform.conformance.baseline import accepting
 from nnconform.conformance.findings.finding import Accepted
+from nnconform.conformance.findings.severity import Severity, reaches
 from nnconform.conformance.results.comparing import compare
 from nnconform.conformance.results.merging import merge
 from nnconform.conformance.results.state import load_run
@@ -55,16 +57,16 @@ def _locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def report(folders: Sequence[Path], out: Path) -> int:
+def report(folders: Sequence[Path], out: Path, fail_on: Severity | None, verbose: bool) -> int:
     runs = [load_run(folder) for folder in folders]
     # A run that only gets its pages stays as it is, so that it can still be resumed.
     in_place = [folder.resolve() for folder in folders] == [out.resolve()]
     run = runs[0] if in_place else merge(runs)
     with open_directory(out, goes_on=in_place) as directory:
-        return publish(run, directory)
+        return publish(replace(run, fail_on=fail_on or run.fail_on), directory, verbose)
 
 
-def diff(old: Path, new: Path) -> int:
+def diff(old: Path, new: Path, fail_on: Severity | None, verbose: bool) -> int:
     runs = {folder: load_run(folder) for folder in (old, new)}
     difference = compare(runs[old], runs[new])
     sections = {
@@ -93,4 +95,5 @@ def diff(old: Path, new: Path) -> int:
         stdout.print(Text(f"COULD NOT TEST  {one_line(shortfall, 800)}", "bold yellow"))
     counts = (f"{len(entries)} {name}" for at, (name, (entries, _)) in enumerate(sections.items()) if entries or at < 3)
     stdout.print(Text(", ".join(counts), "bold"))
-    return Exit.COULD_NOT_TEST if shortfalls else Exit.FOUND if difference.new or failed else Exit.CLEAN
+    is_worse = failed or any(reaches(entry.finding.severity, fail_on or "low") for entry in difference.new)
+    return Exit.COULD_NOT_TEST if shortfalls else Exit.FOUND if is_worse else Exit.CLEAN

@@ -31,6 +31,7 @@ def suite(
     quick: bool,
     keyword: str | None,
     case_dirs: Sequence[Path],
+    without: tuple[str, ...],
 ) -> int:
     selection = select(quick, keyword, case_dirs, shard or (1, 1))
     with open_session(options.sparing(case_dirs), selection.words, shard) as session:

@@ -38,7 +38,9 @@ class Controller:
 
     def __init__(self, session: Session, selection: Selection, on_progress: Callable[[], None] = lambda: None) -> None:
         self._session, self._run, self._on_progress = session, session.run, on_progress
-        self.assignment = Assignment(selection, tuple(session.enlist()), session.baseline.supported)
+        self.assignment = Assignment(
+            selection, tuple(session.enlist()), session.baseline.supported, session.run.fail_on
+        )
         self._proctor: Proctor | None = None
         self._worker_pids: dict[str, int] = {}
         self._losses: list[Loss] = []

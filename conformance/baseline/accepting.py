@@ -1,5 +1,6 @@
 """Writing the findings of runs into a baseline. What people wrote in the file stays as it is."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
@@ -15,9 +16,12 @@ from nnconform.conformance.baseline.standing import Baseline
 from nnconform.conformance.findings.covers import covers
 from nnconform.conformance.findings.finding import Accepted, Entry, Finding, Fingerprint
 from nnconform.conformance.results.run import Reported, Run
-from nnconform.graph.casefile import format_case
+from nnconform.conformance.results.tally import mark_of
+from nnconform.conformance.triage.near_misses import MOST, varied
+from nnconform.graph.casefile import case_document
 from nnconform.graph.documents import located
 from nnconform.graph.errors import InputError
+from nnconform.graph.model import Case
 
 _HEADER = "# Known defects. `nnconform accept` adds to this file, and keeps your comments and edits.\n"
 _COMMENTS = r"(?:[ \t]*#.*\n)*[ \t]*"
@@ -52,6 +56,12 @@ def accept(text: str, runs: Sequence[Run], note: Accepted, prune: bool) -> tuple
             known[position] = replace(old, fingerprints=(*old.fingerprints, *extra))
             _member(tables[position], "patterns", []).extend(_pattern(new, old.fingerprints[0].kind) for new in extra)
             changes["widened"] += 1
+    regressed = _once_passed(runs)
+    for table, entry in zip(tables, known, strict=True):
+        if failing := [at for at, case in enumerate(entry.passing) if (entry.target, mark_of(case)) in regressed]:
+            for position in reversed(failing):
+                del _member(table, "passing", [])[position]
+            changes["widened"] += 1
     _record_support(document, baseline, runs)
     text = tomlkit.dumps(document)
     if fixed := {position for position, entry in enumerate(known) if prune and _is_fixed(entry, runs)}:
@@ -85,14 +95,26 @@ def _findings(runs: Sequence[Run]) -> Iterator[tuple[Reported, Set[str]]]:
     """Each finding of a tested target, with the ids of the entries whose cases passed on that target."""
     for run in runs:
         for reported in run.reported():
-            if (target := reported.finding.fingerprint.target) in run.tested():
+            target = reported.finding.fingerprint.target
+            if target in run.tested() and reported.finding.fingerprint.circumstance != "once passed":
                 yield reported, {accepted.id for text, accepted in run.cleared if text == target}
+
+
+def _once_passed(runs: Sequence[Run]) -> set[tuple[str, str]]:
+    """The cases that entries keep as passing and that now fail, each as a target's name and the case's mark."""
+    return {
+        (run.targets[fingerprint.target].name, mark)
+        for run in runs
+        for fingerprint, marks in run.victims.items()
+        for mark in marks
+        if fingerprint.circumstance == "once passed" and fingerprint.target in run.tested()
+    }
 
 
 def _belongs(finding: Finding, entry: Entry, cleared: Set[str]) -> bool:
     if entry.target != finding.target_name:
         return False
-    if finding.known and finding.known.id == entry.accepted.id:
+    if finding.known and finding.known.id == entry.accepted.id and finding.fingerprint.circumstance != "shared":
         return True
     is_covered = any(covers(known, finding.failure) == "same" for known in entry.fingerprints)
     return (is_covered and entry.accepted.id not in cleared) or (
@@ -102,11 +124,15 @@ def _belongs(finding: Finding, entry: Entry, cleared: Set[str]) -> bool:
 
 def _as_entry(reported: Reported, note: Accepted, known: Sequence[Entry]) -> Entry:
     finding = reported.finding
-    fingerprints = [replace(one.fingerprint, target=finding.target_name) for one in (finding, *reported.duplicates)]
+    fingerprints = [replace(one.fingerprint, target=finding.target_name, circumstance="") for one in reported.members]
     taken = {entry.accepted.id for entry in known if entry.target == finding.target_name}
     id_ = next(id_ for number in count(1) if (id_ := finding.id + f"-{number}" * (number > 1)) not in taken)
-    accepted = finding.known or replace(note, id=id_, title=finding.title)
-    return Entry(accepted, tuple(_distinct((), fingerprints)), finding.case)
+    accepted = replace(note, id=id_, title=finding.title)
+    if finding.known and finding.fingerprint.circumstance != "shared":
+        accepted = finding.known
+    others = [case for one in reported.duplicates for case in one.passing]
+    passing = [*finding.passing, *varied(others, [finding.case, *finding.passing], MOST - len(finding.passing))]
+    return Entry(accepted, tuple(_distinct((), fingerprints)), finding.case, tuple(passing))
 
 
 def _distinct(old: Sequence[Fingerprint], new: Sequence[Fingerprint]) -> list[Fingerprint]:
@@ -134,8 +160,16 @@ def _table(entry: Entry) -> Any:
     patterns.extend(_pattern(fingerprint, lead.kind) for fingerprint in entry.fingerprints)
     table.update(id=accepted.id, target=lead.target, kind=lead.kind, title=accepted.title, reason=accepted.reason)
     table.update({"link": accepted.link} if accepted.link else {})
-    table.update(patterns=patterns, case=tomlkit.string(format_case(entry.case), literal=True, multiline=True))
+    table.update(patterns=patterns, case=_line(entry.case))
+    if entry.passing:
+        table.update(passing=tomlkit.array().multiline(True))
+        table["passing"].extend(map(_line, entry.passing))
     return table
+
+
+def _line(case: Case) -> Any:
+    """A reviewer reads an entry's title and patterns, so each case takes only one line."""
+    return tomlkit.string(json.dumps(case_document(case), separators=(",", ":")), literal=True)
 
 
 def _pattern(fingerprint: Fingerprint, usual_kind: str) -> Any:

@@ -56,8 +56,8 @@ def parse_baseline(text: str) -> Baseline:
 
 
 def _entry(table: Any) -> Entry:
-    fields = entries(table, ("id", "target", "kind", "title", "patterns", "case"), ("reason", "link"))
-    words = {key: typed(key, value, str) for key, value in fields.items() if key != "patterns"}
+    fields = entries(table, ("id", "target", "kind", "title", "patterns", "case"), ("reason", "link", "passing"))
+    words = {key: typed(key, value, str) for key, value in fields.items() if key not in ("patterns", "passing")}
     if not _ID.fullmatch(id_ := words["id"].strip().lower()):
         raise InputError(f"an id names a folder, so it is up to 100 letters, digits, - and _, not {id_[:120]!r}")
     target, kind = target_name(words["target"]), _kind(words["kind"])
@@ -66,7 +66,10 @@ def _entry(table: Any) -> Entry:
         raise InputError("patterns must not be empty")
     with located("case"):
         case = parse_case(parse_json(words["case"]))
-    return Entry(Accepted(id_, words["title"], words.get("reason", ""), words.get("link", "")), fingerprints, case)
+    with located("passing"):
+        passing = tuple(parse_case(parse_json(text)) for text in texts("it", fields.get("passing", [])))
+    accepted = Accepted(id_, words["title"], words.get("reason", ""), words.get("link", ""))
+    return Entry(accepted, fingerprints, case, passing)
 
 
 def _kind(text: Any) -> Kind:

@@ -14,6 +14,9 @@ from nnconform.conformance.judge import Verdict
 from nnconform.conformance.runner import Runner, Target
 from nnconform.conformance.triage.flaky import REPEATS
 from nnconform.conformance.triage.investigation import as_it_stands
+from nnconform.conformance.triage.probe import guessing_timeout
+from nnconform.conformance.triage.progress import Progress
+from nnconform.graph.model import Case
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Standing:
     declined: list[Entry] = field(default_factory=list)
     changed: list[Entry] = field(default_factory=list)
     """Their cases fail, but in another way."""
+    regressed: list[Finding] = field(default_factory=list)
+    """Cases that an entry keeps because they passed, and that now fail."""
     is_told: bool = False
     """The run has been told of all this."""
 
@@ -72,7 +77,21 @@ def standing_of(runner: Runner) -> Standing:
             standing.fixed.append(entry)
         elif verdict.status == "unsupported":
             standing.declined.append(entry)
+        standing.regressed += filter(None, (_regression(runner, lead, case) for case in entry.passing))
+    if runner.target.known and not runner.worker.runs_apart:  # The defects may have damaged the worker.
+        runner.worker.refresh()
     return standing
+
+
+def _regression(runner: Runner, lead: Fingerprint, case: Case) -> Finding | None:
+    """Such a case is not reduced, because that would lead back to the defect that the entry knows."""
+    if not runner.examine(case, apart=True, quick=True).kind:
+        return None
+    verdict = runner.examine(case, fresh=True)
+    if not (verdict.kind and runner.examine(case, fresh=True).kind):
+        return None
+    finding = Progress(case, verdict, circumstance="once passed").finding(runner)
+    return replace(finding, fingerprint=replace(finding.fingerprint, pattern=lead.pattern))
 
 
 def _replay(runner: Runner, entry: Entry) -> tuple[Verdict, bool]:
@@ -80,7 +99,8 @@ def _replay(runner: Runner, entry: Entry) -> tuple[Verdict, bool]:
     lead, alone = entry.fingerprints[0], replace(entry.case, after=())
     failure, has_passed, is_flaky = None, False, lead.kind == "flaky"
     for attempt in range(1 + (REPEATS if is_flaky else 1)):
-        verdict = runner.examine(alone if attempt else entry.case, fresh=attempt == 1)
+        case, timeout = alone if attempt else entry.case, guessing_timeout(runner, lead.kind)
+        verdict = runner.examine(case, fresh=attempt == 1, apart=not is_flaky, timeout=timeout)
         failure, has_passed = verdict if verdict.kind else failure, has_passed or verdict.status == "passed"
         if failure and failure.symptom:
             reworded = replace(lead, signature=failure.symptom[1], pattern=replace(lead.pattern, dtypes=()))

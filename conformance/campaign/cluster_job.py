@@ -20,7 +20,7 @@ from nnconform.conformance.campaign.batch import Batch, Slice
 from nnconform.conformance.campaign.local_job import Job, LocalJob
 from nnconform.conformance.readiness import prepare
 from nnconform.conformance.results.tally import Outcome, Tally
-from nnconform.conformance.runner import Target
+from nnconform.conformance.runner import OLD, Target
 from nnconform.graph.errors import InputError
 
 CONNECT_SECONDS = 10
@@ -72,7 +72,7 @@ def _relay(client: Any, connection: Connection) -> None:
         connection.send(_ask(client, _oracles_here))
         while True:
             batch = connection.recv()
-            specs = [registry.parse(target.text) for target in batch.targets]
+            specs = [registry.parse(target.text.removesuffix(OLD)) for target in batch.targets]
             connection.send(_ask(client, _run_here, client.id, batch, specs))
 
 

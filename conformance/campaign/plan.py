@@ -39,6 +39,9 @@ class Request:
     timeout: float | None = field(default=None, compare=False)
     generator: int | None = None
     """For `fuzz`, the number of the generator, which decides what cases a seed gives."""
+    against: str | None = None
+    """The old target, by the text under which the run counts it."""
+    without: tuple[str, ...] = ()
 
     def whole(self) -> "Request":
         """The run that this is a shard of."""
@@ -75,7 +78,7 @@ def fuzzing(request: Request) -> Plan:
         raise InputError(f"--cases {total} is {-(-total // size)} batches of {size}, too few for {shards} shards")
 
     def batches(targets: Sequence[Target]) -> Iterator[Cases]:
-        spaces = [space.within(target.launch.has) for target in targets]
+        spaces = [space.within(target.launch.has) for target in targets if not target.is_old]
         for start in islice(count(0, size) if total is None else range(0, total, size), shard - 1, None, shards):
             index, first = divmod(start, BATCH_SIZE)
             length = size if total is None else min(size, total - start)

@@ -78,7 +78,8 @@ class Campaign:
 
     def _assign(self, targets: Sequence[Target]) -> None:
         """In a timed run a slow target gets one more job, for itself, so that the others never wait for it."""
-        fast = [target for target in targets if not (target.slow and self._plan.seconds)] or targets
+        may_part = self._plan.seconds and not any(target.is_old for target in targets)
+        fast = [target for target in targets if not (target.slow and may_part)] or targets
         self._lanes = dict.fromkeys(self._jobs, _Lane(self._plan, self._run, fast))
         for target in targets:
             if target not in fast:
@@ -106,6 +107,8 @@ class Campaign:
             run.oracles = message
             self._started = self._started or time.monotonic() - run.seconds
         targets = tuple(target for target in lane.targets if not run.tallies[target.text].error)
+        if len({target.is_old for target in targets}) < len({target.is_old for target in lane.targets}):
+            targets = ()  # One side of --against is lost, so there is nothing to compare.
         if not batch and targets and not self._ending:
             self._working_on[job], batch = next(lane.batches, (0, None))
         if batch and targets and not self._ending:

@@ -4,31 +4,27 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 from nnconform.backends.culprit import Culprit
+from nnconform.backends.runtime import Intent
 from nnconform.conformance.findings.pattern import Pattern
+from nnconform.conformance.findings.severity import SEVERITIES, Severity, intent_of, severity_of
+from nnconform.conformance.findings.titles import title_of
 from nnconform.conformance.judge import Kind
 from nnconform.conformance.triage.reducer import complexity
 from nnconform.graph.model import Array, Case
 from nnconform.graph.validity import working_dtype
-
-_OUTCOMES: Mapping[Kind, str] = {
-    "wrong-value": "gives wrong values",
-    "wrong-shape": "gives a wrong shape",
-    "wrong-dtype": "gives a wrong type",
-    "crash": "crashes",
-    "hang": "hangs",
-    "rejected-valid": "is refused",
-    "accepted-invalid": "is accepted",
-    "flaky": "fails only sometimes",
-}
-
 
 UNRULY = frozenset({"crash", "hang", "flaky"})
 """Damaged memory can end in any of these."""
 OVERRUNNING = frozenset({"accepted-invalid", "wrong-shape"})
 """After these, the target may have written past the end of a tensor."""
 DAMAGING = UNRULY | OVERRUNNING
+
+
+Circumstance = Literal["", "shared", "once passed"]
+"""A failure is `shared` if the target of `--against` has it too. It `once passed` if a baseline says that it did."""
 
 
 @dataclass(frozen=True, order=True)
@@ -41,6 +37,7 @@ class Fingerprint:
     pattern: Pattern
     passes: tuple[str, ...] = ()
     """The optimizer's passes that are at fault, if they could be named."""
+    circumstance: Circumstance = ""
 
     @property
     def is_an_assertion(self) -> bool:
@@ -71,7 +68,8 @@ def id_of(target_name: str, fingerprint: Fingerprint, reduced: Case) -> str:
     pattern, graph = fingerprint.pattern.trigger, reduced.graph
     dtype = "" if pattern.is_for_any_op else working_dtype(graph, graph.nodes[0])
     identity = (target_name, fingerprint.kind, pattern.outline(), pattern.links, pattern.needs, dtype)
-    suffix = hashlib.sha256(repr(identity).encode()).hexdigest()[:4]
+    # A case that once passed must not take the id of the entry that keeps it.
+    suffix = hashlib.sha256(repr((identity, fingerprint.circumstance == "once passed")).encode()).hexdigest()[:4]
     return "-".join((fingerprint.kind, *pattern.outline()[:3], suffix)).lower()
 
 
@@ -108,6 +106,8 @@ class Entry:
     fingerprints: tuple[Fingerprint, ...]
     """Their `target` is the target's name without options. The first one describes `case`."""
     case: Case
+    passing: tuple[Case, ...] = ()
+    """Cases that hold the trigger and passed. They must go on passing."""
 
     @property
     def target(self) -> str:
@@ -131,6 +131,8 @@ class Finding:
     known: Accepted | None = None
     culprit: Culprit | None = None
     """None if it was not looked for: the run ended first, or the case is a baseline's own."""
+    passing: tuple[Case, ...] = ()
+    """A few varied cases that hold the trigger and pass."""
 
     @property
     def id(self) -> str:
@@ -141,20 +143,17 @@ class Finding:
         failure = Failure.of(self.case, self.fingerprint, self.needless)
         return failure if self.reduced else replace(failure, fingerprint=None)
 
-    @property
+    @cached_property
     def title(self) -> str:
-        if self.known:
-            return self.known.title
-        pattern = self.fingerprint.pattern
-        subjects = (
-            self.subjects
-            if len(self.subjects) <= 3
-            else (self.subjects[0], f"{len(self.subjects) - 2} more nodes", self.subjects[-1])
-        )
-        on = f" on {pattern.dtypes_in_words()}" if pattern.dtypes and self.reduced else ""
-        with_ = f" with {' and '.join(pattern.needs[:2])}" if pattern.needs and self.reduced else ""
-        title = f"{', then '.join(subjects)}{on}{with_} {_OUTCOMES[self.fingerprint.kind]}"
-        return title[0].upper() + title[1:]
+        return self.known.title if self.known else title_of(self)
+
+    @cached_property
+    def intent(self) -> Intent | None:
+        return intent_of(self)
+
+    @cached_property
+    def severity(self) -> Severity:
+        return severity_of(self)
 
     @cached_property
     def rank(self) -> tuple[object, ...]:
@@ -162,12 +161,6 @@ class Finding:
         pattern = self.fingerprint.pattern
         breadth = (len(pattern.ops), len(pattern.needs), -sum(map(len, pattern.ops)), bool(pattern.dtypes))
         case = (complexity(self.case), self.case.digest)
-        return (
-            not self.reduced,
-            self.fingerprint.kind in ("accepted-invalid", "flaky"),
-            *breadth,
-            self.id,
-            *case,
-            self.message,
-            not self.culprit,
-        )
+        is_vague = self.fingerprint.kind in ("accepted-invalid", "flaky")
+        worth = (not self.reduced, is_vague, SEVERITIES.index(self.severity))
+        return (*worth, *breadth, self.id, *case, self.message, not self.culprit)

@@ -18,6 +18,7 @@ def group_duplicates(findings: Iterable[Finding]) -> list[list[Finding]]:
 
 
 def _are_one(first: Finding, second: Finding) -> bool:
-    if first.known or second.known:
+    are_shared = first.fingerprint.circumstance == second.fingerprint.circumstance == "shared"
+    if (first.known or second.known) and not are_shared:
         return first.known == second.known
     return "same" in (covers(first.fingerprint, second.failure), covers(second.fingerprint, first.failure))

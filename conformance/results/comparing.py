@@ -9,6 +9,7 @@ from nnconform.conformance.findings.finding import Failure
 from nnconform.conformance.judge import Status
 from nnconform.conformance.results.run import Reported, Run
 from nnconform.conformance.results.tally import Remark, Tally
+from nnconform.conformance.runner import TargetInfo
 from nnconform.graph.errors import InputError
 from nnconform.graph.prose import plural
 
@@ -29,6 +30,7 @@ class Difference:
 
 
 def compare(old: Run, new: Run) -> Difference:
+    old, new = (replace(run, targets=_under_test(run)) for run in (old, new))
     pairs = list(_pairs(old, new))
     if not pairs:
         raise InputError("the two runs have no target in common")
@@ -55,6 +57,10 @@ def compare(old: Run, new: Run) -> Difference:
     return Difference(
         appeared, gone["passed"], unchanged, gone["unsupported"], gone[None], losses, unpaired, same_cases
     )
+
+
+def _under_test(run: Run) -> dict[str, TargetInfo]:
+    return {text: target for text, target in run.targets.items() if text not in run.against}
 
 
 def _lost(old: Tally, new: Tally) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 
 from nnconform.conformance.campaign.plan import Request
+from nnconform.conformance.findings.severity import SEVERITIES
 from nnconform.conformance.results.run import Run
 from nnconform.conformance.results.tally import Outcome, Remark
 from nnconform.graph.errors import InputError
@@ -14,6 +15,7 @@ def merge(runs: Sequence[Run]) -> Run:
         requests=[request for run in runs for request in run.requests],
         merged=True,
         min_judged=max(run.min_judged for run in runs),
+        fail_on=max((run.fail_on for run in runs), key=SEVERITIES.index),
         named_targets=any(run.named_targets for run in runs),
         errors=[error for run in runs if not run.merged for error in run.shortfalls()],
         finished=all(run.finished for run in runs),
@@ -23,6 +25,8 @@ def merge(runs: Sequence[Run]) -> Run:
     )
     if len({request.generator for request in merged.requests} - {None}) > 1:
         raise InputError("these runs come from releases whose seeds give different cases, so they cannot be merged")
+    if any(merged.against & run.targets.keys() - run.against for run in runs):
+        raise InputError("a target that one of these runs names with --against is under test in another")
     _refuse_overlap(merged.requests)
     for run in runs:
         for text, info in run.targets.items():

@@ -7,11 +7,13 @@ from functools import lru_cache
 from nnconform.conformance.campaign.plan import Bookmark, Request
 from nnconform.conformance.findings.finding import Accepted, Finding, Fingerprint
 from nnconform.conformance.findings.grouping import group_duplicates
+from nnconform.conformance.findings.severity import SEVERITIES, Severity, reaches
 from nnconform.conformance.judge import Status
 from nnconform.conformance.results.tally import Outcome, Remark, Tally
 from nnconform.conformance.runner import Target, TargetInfo
 from nnconform.graph.errors import Exit, InputError
 from nnconform.graph.model import Case
+from nnconform.graph.prose import plural
 
 STATUSES: tuple[Status, ...] = ("passed", "failed", "unsupported", "undecided", "skipped")
 MOST_VICTIMS = 16
@@ -32,6 +34,13 @@ class Reported:
         return (self.finding, *self.duplicates)
 
     @property
+    def urgency(self) -> tuple[object, ...]:
+        """Among findings of one severity, a silent wrong value is the worst, and then a small and frequent one."""
+        finding = self.finding
+        is_loud, nodes = finding.fingerprint.kind != "wrong-value", len(finding.case.graph.nodes)
+        return (bool(finding.known), SEVERITIES.index(finding.severity), is_loud, nodes > 3, -self.hits, self.id)
+
+    @property
     def case_path(self) -> str:
         return f"findings/{self.id}/case.json"
 
@@ -43,6 +52,7 @@ class Run:
     requests: list[Request] = field(default_factory=list)
     merged: bool = False
     min_judged: int = 1
+    fail_on: Severity = "low"
     named_targets: bool = True
     targets: dict[str, TargetInfo] = field(default_factory=dict)
     """The targets that started, keyed by the text that named them."""
@@ -114,20 +124,35 @@ class Run:
         counts["skipped"] += self.cases - statuses.total()
         return counts
 
-    def reported(self) -> list[Reported]:
-        """The findings are sorted by target, and the most frequent of each target come first."""
-        reported = []
-        for text in self.targets:
-            groups = _grouped(frozenset(f for fingerprint, f in self.findings.items() if fingerprint.target == text))
-            entries = [self._merged(group) for group in groups]
-            reported += sorted(entries, key=lambda entry: (-entry.hits, entry.id))
-        return _with_unique_ids(reported)
+    @property
+    def against(self) -> set[str]:
+        """The targets that the others were held against. What only they fail is fixed, and is no finding."""
+        return {request.against for request in self.requests if request.against}
 
-    def _merged(self, group: list[Finding]) -> Reported:
-        hits = sum(
-            self.hits[finding.fingerprint] for finding in group
-        )  # Only the baseline's own case may have shown it.
-        return Reported(group[0].id, group[0], max(hits, 1), tuple(group[1:]))
+    def reported(self) -> list[Reported]:
+        """New findings come before known ones, and within each the worst come first."""
+        entries = [entry for text in self.targets if text not in self.against for entry in self._on(text)]
+        return sorted(_with_unique_ids(entries), key=lambda entry: entry.urgency)
+
+    def _on(self, target: str) -> list[Reported]:
+        groups = _grouped(frozenset(finding for key, finding in self.findings.items() if key.target == target))
+        return [
+            Reported(lead.id, lead, sum(self.hits[one.fingerprint] for one in (lead, *others)), tuple(others))
+            for lead, *others in groups
+        ]
+
+    def failing(self) -> list[Reported]:
+        """The new findings that are severe enough to fail the run."""
+        return [entry for entry in self.new() if reaches(entry.finding.severity, self.fail_on)]
+
+    def all_remarks(self) -> list[Remark]:
+        """The stored remarks, and one for each target whose support has shrunk since the target of `--against`."""
+        losses = []
+        for text, tally in (pair for pair in self.tallies.items() if pair[1].lost):
+            commonest = tally.examples[max(sorted(tally.lost), key=tally.lost.__getitem__)]
+            count = plural(tally.lost.total(), "case")
+            losses.append(Remark(text, f"support has shrunk by {count}, such as: {commonest}", fails=True))
+        return self.remarks + losses
 
     def new(self) -> list[Reported]:
         return [entry for entry in self.reported() if not entry.finding.known]
@@ -136,18 +161,26 @@ class Run:
         return [entry for entry in self.reported() if entry.finding.known]
 
     def fixed(self) -> list[tuple[str, Accepted]]:
-        """The entries of the baseline whose case passed and that nothing showed, each with its target."""
+        """The baseline's entries and the old target's defects that nothing shows any more, each with its target."""
         shown, tested = (
             {(fingerprint.target, finding.known) for fingerprint, finding in self.findings.items()},
             self.tested(),
         )
-        fixed = (entry for entry in set(self.cleared) - shown if entry[0] in tested)
+        only_old = [entry.finding for text in self.against for entry in self._on(text) if not entry.finding.known]
+        since = {
+            (text, Accepted(old.id, old.title, f"it fails only on {old.fingerprint.target}"))
+            for old in only_old
+            for text in old.passes_on
+        }
+        fixed = (entry for entry in (set(self.cleared) - shown) | since if entry[0] in tested)
         return sorted(fixed, key=lambda entry: (entry[0], entry[1].id))
 
     def tested(self) -> list[str]:
         """The targets about which this run can be trusted."""
         enough = (text for text in self.targets if self._judged(text) >= max(self.min_judged, 1))
-        return [] if self._own_faults() else [text for text in enough if not self.tallies[text].error]
+        sound = [text for text in enough if not self.tallies[text].error]
+        is_trusted = not self._own_faults() and self.against <= set(sound)
+        return [text for text in sound if is_trusted and text not in self.against]
 
     def shortfalls(self) -> list[str]:
         """Why this run cannot count as a test, if it cannot."""
@@ -188,7 +221,7 @@ class Run:
     def exit_code(self) -> Exit:
         if self.shortfalls():
             return Exit.COULD_NOT_TEST
-        return Exit.FOUND if self.new() or any(remark.fails for remark in self.remarks) else Exit.CLEAN
+        return Exit.FOUND if self.failing() or any(remark.fails for remark in self.all_remarks()) else Exit.CLEAN
 
 
 @lru_cache(maxsize=32)  # Every report asks, and the work grows with the square of the findings.

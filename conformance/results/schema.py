@@ -11,8 +11,9 @@ from typing import Any, Literal
 
 from nnconform.backends.culprit import Culprit, Side
 from nnconform.conformance.campaign.plan import Bookmark, Request
-from nnconform.conformance.findings.finding import Accepted, Evidence, Finding, Fingerprint
+from nnconform.conformance.findings.finding import Accepted, Circumstance, Evidence, Finding, Fingerprint
 from nnconform.conformance.findings.pattern import Pattern
+from nnconform.conformance.findings.severity import Severity
 from nnconform.conformance.judge import Kind, Status
 from nnconform.conformance.results.run import Run
 from nnconform.conformance.results.tally import Remark, Tally
@@ -27,7 +28,7 @@ Document = dict[str, Any]
 
 RECORDS: Mapping[type, Mapping[str, Any]] = {
     Run: {
-        "requests": list[Request], "merged": bool, "min_judged": int, "named_targets": bool,
+        "requests": list[Request], "merged": bool, "min_judged": int, "fail_on": Severity, "named_targets": bool,
         "targets": dict[str, TargetInfo], "tallies": dict[str, Tally], "findings": dict[Fingerprint, Finding],
         "hits": Counter[Fingerprint], "victims": dict[Fingerprint, list[str]], "oracle_failures": dict[str, Case],
         "cleared": list[tuple[str, Accepted]], "remarks": list[Remark], "disputes": Counter[str],
@@ -38,7 +39,7 @@ RECORDS: Mapping[type, Mapping[str, Any]] = {
         "command": Literal["fuzz", "suite", "replay"], "targets": Texts, "seed": int | None, "cases": int | None,
         "seconds": float | None, "nodes": tuple[int, int] | None, "ops": Texts | None, "dtypes": Texts | None,
         "selection": Texts, "shard": tuple[int, int], "baseline": str | None, "timeout": float | None,
-        "generator": int | None,
+        "generator": int | None, "against": str | None, "without": Texts,
     },
     Bookmark: {"drawn": int, "unfinished": dict[int, tuple[int, tuple[Fingerprint, ...]]]},
     TargetInfo: {
@@ -49,15 +50,18 @@ RECORDS: Mapping[type, Mapping[str, Any]] = {
     Tally: {
         "statuses": Counter[Status], "valid_judged": int, "reasons": Counter[tuple[Status, str]],
         "examples": dict[str, str], "rewrites": Counter[str], "ops": Counter[tuple[str, str, Status]],
-        "tests": dict[tuple[str, int], Status], "marks": dict[Status, str], "error": str,
+        "tests": dict[tuple[str, int], Status], "marks": dict[Status, str], "lost": Counter[str], "error": str,
     },
     Remark: {"target": str, "text": str, "fails": bool},
     Finding: {
         "fingerprint": Fingerprint, "own_id": str, "target_name": str, "subjects": Texts, "case": Case, "message": str,
         "evidence": Evidence, "needless": Texts, "passes_on": Texts, "reduced": bool, "known": Accepted | None,
-        "culprit": Culprit | None,
+        "culprit": Culprit | None, "passing": tuple[Case, ...],
     },
-    Fingerprint: {"target": str, "kind": Kind, "signature": str, "pattern": Pattern, "passes": Texts},
+    Fingerprint: {
+        "target": str, "kind": Kind, "signature": str, "pattern": Pattern, "passes": Texts,
+        "circumstance": Circumstance,
+    },
     Pattern: {"ops": tuple[Texts, ...], "links": tuple[tuple[int, int], ...], "needs": Texts, "dtypes": Texts},
     Evidence: {
         "output": str, "run": int, "confirmed_by": Texts, "expected": Array | None, "actual": Array | None,
@@ -74,7 +78,7 @@ def _from_1(run: Document) -> Document:
     """Format 1 called a fingerprint a clue, worked ids out on loading, and did not report a failure seen only once."""
 
     def fingerprint(old: Document) -> Document:
-        return old | {"passes": []}
+        return old | {"passes": [], "circumstance": ""}
 
     def finding(old: Document) -> Document:
         clue = old.pop("clue")
@@ -82,7 +86,11 @@ def _from_1(run: Document) -> Document:
         identity = (old["target_name"], clue["kind"], pattern.outline(), pattern.links, pattern.needs, pattern.dtypes)
         suffix = hashlib.sha256(repr(identity).encode()).hexdigest()[:4]
         own_id = "-".join((clue["kind"], *pattern.outline()[:3], suffix)).lower()
-        return {"culprit": None} | old | {"fingerprint": fingerprint(clue), "own_id": own_id, "needless": []}
+        return (
+            {"culprit": None}
+            | old
+            | {"fingerprint": fingerprint(clue), "own_id": own_id, "needless": [], "passing": []}
+        )
 
     seen_once = [old for few in run.pop("suspects").values() if len(few) < 3 for old in few]
     findings = map(finding, [*seen_once, *(old for _, old in run["findings"])])
@@ -90,12 +98,14 @@ def _from_1(run: Document) -> Document:
         bookmark["unfinished"] = [[at, [start, []]] for at, (start, _) in bookmark["unfinished"]]
     return run | {
         "requests": [
-            {"timeout": None, "generator": 1 if r["command"] == "fuzz" else None} | r for r in run["requests"]
+            {"timeout": None, "against": None, "without": [], "generator": 1 if r["command"] == "fuzz" else None} | r
+            for r in run["requests"]
         ],
         "targets": {text: {"timeout": 10} | target for text, target in run["targets"].items()},
-        "tallies": {text: tally | {"marks": []} for text, tally in run["tallies"].items()},
+        "tallies": {text: tally | {"marks": [], "lost": {}} for text, tally in run["tallies"].items()},
         "findings": [[new["fingerprint"], new] for new in findings],
         "hits": [[fingerprint(old), count] for old, count in run["hits"]],
+        "fail_on": "low",
         "victims": [],
         "oracle_failures": {},
     }

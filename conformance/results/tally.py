@@ -48,6 +48,8 @@ class Tally:
     """How each case of the fixed suite ended, by its group and its number."""
     marks: dict[Status, str] = field(default_factory=dict)
     """The marks of the cases that ended in each way, joined into one string to keep them small."""
+    lost: Counter[str] = field(default_factory=Counter)
+    """How many valid cases it declined that the target of `--against` passed, by the gist of the reason."""
     error: str = ""
     """Why the target could not be started."""
 
@@ -74,6 +76,7 @@ class Tally:
         self.valid_judged += other.valid_judged
         self.rewrites.update(other.rewrites)
         self.ops.update(other.ops)
+        self.lost.update(other.lost)
         self.tests |= other.tests
         for status, marks in other.marks.items():
             self.remember(status, marks)

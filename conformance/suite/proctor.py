@@ -8,8 +8,10 @@ from dataclasses import dataclass
 
 import pytest
 
-from nnconform.conformance.campaign.batch import SAMPLE, Batch, run_slice
+from nnconform.conformance.campaign.batch import Batch, run_slice
+from nnconform.conformance.campaign.desk import SAMPLE
 from nnconform.conformance.findings.finding import Finding, Fingerprint
+from nnconform.conformance.findings.severity import Severity
 from nnconform.conformance.results.tally import Outcome
 from nnconform.conformance.runner import Runner, Target
 from nnconform.conformance.suite.selection import OWN, Selection
@@ -26,6 +28,7 @@ class Assignment:
     selection: Selection
     targets: tuple[Target, ...]
     supported: Mapping[str, Set[tuple[str, int]]]
+    fail_on: Severity
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Result:
 class Proctor:
     def __init__(self, assignment: Assignment) -> None:
         self.selection, self._supported = assignment.selection, assignment.supported
+        self.fail_on = assignment.fail_on
         self._runners = [Runner(target, lambda: self._stopping) for target in assignment.targets]
         self._blocks = {case.id: number for number, block in enumerate(self.selection.blocks) for case in block}
         self._fingerprints: dict[int, list[Fingerprint]] = defaultdict(list)
@@ -67,14 +71,17 @@ class Proctor:
         for runner in [runner for runner in self._runners if outcome.tallies[runner.target.text].error]:
             self._runners.remove(runner)
             runner.close()
-        return self._result, [self._findings[fingerprint] for fingerprint in outcome.hits]
+        old = {target.text for target in targets if target.is_old}
+        if any(outcome.tallies[text].error for text in old):
+            self._stopping = True
+        return self._result, [self._findings[cause] for cause in outcome.hits if cause.target not in old]
 
     def _record(self, case: SuiteCase, outcome: Outcome) -> list[Loss]:
         losses, test = [], (case.group, case.number)
         for target in (runner.target for runner in self._runners if case.group != OWN):
             tally = outcome.tallies[target.text]
             tally.tests.update((test, status) for status in tally.statuses)
-            if tally.statuses["unsupported"] and test in self._supported.get(target.name, ()):
+            if tally.statuses["unsupported"] and test in self._supported.get(target.name, ()) and not target.is_old:
                 losses.append(Loss(target.text, test, case.id, tally.listed_reasons()[0][1]))
         return losses
 

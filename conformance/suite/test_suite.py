@@ -3,6 +3,7 @@
 import pytest
 
 from nnconform.conformance.findings.finding import Finding
+from nnconform.conformance.findings.severity import reaches
 from nnconform.conformance.suite.proctor import PROCTOR
 from nnconform.generators.suite.groups import SuiteCase, fixed_cases
 from nnconform.graph.text import case_lines
@@ -17,9 +18,10 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 def test_conforms(case: SuiteCase, pytestconfig: pytest.Config) -> None:
-    result, hit = pytestconfig.stash[PROCTOR].judge(case)
+    proctor = pytestconfig.stash[PROCTOR]
+    result, hit = proctor.judge(case)
     tallies = result.outcome.tallies
-    if new := [finding for finding in hit if not finding.known]:
+    if new := [finding for finding in hit if not finding.known and reaches(finding.severity, proctor.fail_on)]:
         headline = "; ".join(map(_headline, new))
         pytest.fail("\n".join([headline, "", "reduced:", *case_lines(new[0].case)]), pytrace=False)
     if result.losses:

@@ -11,6 +11,7 @@ from nnconform.backends.target import Options, Unavailable
 from nnconform.conformance.findings.messages import are_alike
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.runner import Runner
+from nnconform.conformance.triage.probe import guessing_timeout
 from nnconform.graph.model import Case, Graph
 from nnconform.graph.prose import listed
 from nnconform.graph.validity import defects
@@ -62,7 +63,7 @@ class _Trial:
         return self.runner.target.launch.facts
 
     def verdict(self, **settings: str) -> Verdict:
-        timeout = self.runner.target.timeout / 10 if self.is_hurried and self.kind == "hang" else None
+        timeout = guessing_timeout(self.runner, self.kind)
         fresh = self.runner.worker.forks and not self.is_hurried  # Only a worker that forks is cheap to renew.
         return self.runner.examine(self.case, fresh=fresh, timeout=timeout, settings=settings)
 

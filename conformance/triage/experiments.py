@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from nnconform.conformance.findings.covers import covers
-from nnconform.conformance.findings.finding import DAMAGING, Failure, Fingerprint
+from nnconform.conformance.findings.finding import DAMAGING, OVERRUNNING, Failure, Fingerprint
 from nnconform.conformance.findings.pattern import Pattern
 from nnconform.conformance.findings.traits import TRAITS, UNUSUAL, Part, traits_of
 from nnconform.conformance.judge import Verdict
@@ -35,7 +35,10 @@ def without_trigger(runner: Runner, known: Fingerprint, case: Case, verdict: Ver
 
     def examine(piece: Case) -> Verdict:
         apart = runner.worker.runs_apart and verdict.kind in DAMAGING
-        return runner.examine(piece, apart=apart, quick=True, timeout=guessing_timeout(runner, verdict))
+        result = runner.examine(piece, apart=apart, quick=True, timeout=guessing_timeout(runner, verdict.kind))
+        if result.kind in OVERRUNNING and runner.worker.forks and not apart:
+            runner.worker.refresh()
+        return result
 
     def shows_it(piece: Case) -> bool:
         symptom = examine(piece).symptom
@@ -43,10 +46,10 @@ def without_trigger(runner: Runner, known: Fingerprint, case: Case, verdict: Ver
 
     trigger, nodes = known.pattern.trigger, case.graph.nodes
     for placed in islice(trigger.placements(Part.whole(case)), _MOST_TRIES):
-        alone = _only(case, placed) if len(placed) < len(nodes) else case
+        alone = only(case, placed) if len(placed) < len(nodes) else case
         if not alone or (alone is not case and not shows_it(alone)):
             continue
-        rest = _only(case, [node for node in nodes if node not in placed])
+        rest = only(case, [node for node in nodes if node not in placed])
         for tries in ([rest] if rest else [], islice(_without_trait(alone, trigger), _MOST_TRIES)):
             for piece in tries:
                 if (result := examine(piece)).kind == verdict.kind:
@@ -57,7 +60,8 @@ def without_trigger(runner: Runner, known: Fingerprint, case: Case, verdict: Ver
     return None
 
 
-def _only(case: Case, nodes: Sequence[Node]) -> Case | None:
+def only(case: Case, nodes: Sequence[Node]) -> Case | None:
+    """These nodes as a case of their own, fed with the values that they had."""
     keep = [node for node in case.graph.nodes if node in nodes]
     read = {name for node in keep for name in node.inputs}
     outputs = [node.output for node in keep if node.output not in read or node.output in case.graph.outputs]

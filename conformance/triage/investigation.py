@@ -7,7 +7,6 @@ from nnconform.backends.target import Unavailable
 from nnconform.conformance.findings.finding import Finding
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.runner import Runner
-from nnconform.conformance.triage import flaky
 from nnconform.conformance.triage.culprit import find_culprit
 from nnconform.conformance.triage.edits.table import neighbours
 from nnconform.conformance.triage.edits.wiring import subgraphs
@@ -31,7 +30,7 @@ def as_it_stands(runner: Runner, case: Case, verdict: Verdict) -> Finding:
 
 
 def reduce(runner: Runner, progress: Progress) -> None:
-    """The verdict in `progress` is the failure as a fresh worker gave it."""
+    """Afterwards `progress` has a probe, unless the case does not fail every time."""
     original, confirmed = progress.case, progress.verdict
     repeats = 0 if confirmed.kind == "hang" else 2
     again = runner.examine(original) if repeats else confirmed
@@ -46,13 +45,12 @@ def reduce(runner: Runner, progress: Progress) -> None:
             return reduce(runner, progress)
         verdict = runner.examine(progress.case, fresh=True)
         if probe.is_alike(verdict) and all(probe.is_alike(runner.examine(progress.case)) for _ in range(repeats)):
-            progress.verdict, progress.trial = verdict, probe.trial
+            progress.verdict, progress.probe = verdict, probe
             return None
         progress.case, progress.verdict = original, confirmed
         if not all(probe.is_alike(runner.examine(original, fresh=True)) for _ in range(2)):
             break
-    flaky.classify(runner, progress)
-    return flaky.shrink(runner, progress)
+    return None
 
 
 def _earlier_cause(runner: Runner, probe: Probe, case: Case) -> tuple[Case, Verdict] | None:
@@ -70,8 +68,8 @@ def _earlier_cause(runner: Runner, probe: Probe, case: Case) -> tuple[Case, Verd
 
 def describe(runner: Runner, progress: Progress, others: Sequence[Runner]) -> None:
     """Learn what the reduced case needs, which of the `others` it passes on, and which part of the target is wrong."""
-    if progress.trial:
-        progress.explanation = explain(progress.case, progress.trial)
+    if progress.probe:
+        progress.explanation = explain(progress.case, progress.probe.trial)
         for other in others:
             with contextlib.suppress(Unavailable):
                 if other.examine(progress.case).status == "passed":

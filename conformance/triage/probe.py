@@ -7,11 +7,11 @@ from nnconform.graph.model import Case
 _SHORTEST_HANG_SECONDS = 0.3
 
 
-def guessing_timeout(runner: Runner, like: Verdict) -> float | None:
+def guessing_timeout(runner: Runner, kind: str | None) -> float | None:
     """Each variant that hangs would cost a whole timeout, so a guess about a hang gets a short one."""
-    if like.kind != "hang" or runner.target.slow:
+    if kind != "hang" or runner.target.slow:
         return None
-    return max(runner.target.timeout / 20, _SHORTEST_HANG_SECONDS)
+    return max(runner.target.timeout / 50, _SHORTEST_HANG_SECONDS)
 
 
 class Probe:
@@ -20,11 +20,14 @@ class Probe:
     def __init__(self, runner: Runner, like: Verdict, by_message: bool, careful: bool) -> None:
         self._runner, self._like, self._by_message, self._careful = runner, like, by_message, careful
         self._verdicts: dict[bytes, Verdict] = {}
-        self._timeout = None if careful else guessing_timeout(runner, like)
+        self.timeout = None if careful else guessing_timeout(runner, like.kind)
+        self.passed: list[Case] = []
 
     def verdict(self, case: Case) -> Verdict:
         if case.digest not in self._verdicts:
-            self._verdicts[case.digest] = self._runner.examine(case, fresh=self._careful, timeout=self._timeout)
+            self._verdicts[case.digest] = self._runner.examine(case, fresh=self._careful, timeout=self.timeout)
+            if self._verdicts[case.digest].status == "passed":
+                self.passed.append(case)
         return self._verdicts[case.digest]
 
     def is_alike(self, verdict: Verdict) -> bool:

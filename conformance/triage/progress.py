@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nnconform.backends.culprit import Culprit
-from nnconform.conformance.findings.finding import Evidence, Finding, Fingerprint, id_of
+from nnconform.conformance.findings.finding import Circumstance, Evidence, Finding, Fingerprint, id_of
 from nnconform.conformance.judge import Kind, Verdict
 from nnconform.conformance.runner import Runner
 from nnconform.conformance.triage.culprit import FLAKY
-from nnconform.conformance.triage.explainer import Explanation, Trial, unexplained
+from nnconform.conformance.triage.explainer import Explanation, unexplained
+from nnconform.conformance.triage.probe import Probe
 from nnconform.graph.model import Case
 
 
@@ -18,11 +19,13 @@ class Progress:
     case: Case
     verdict: Verdict
     flaky: bool = False
-    trial: Trial | None = None
-    """It asks about variants. It is set once the case is reduced and fails every time."""
+    probe: Probe | None = None
+    """It is set once the case is reduced and fails every time."""
     explanation: Explanation | None = None
     passes_on: tuple[str, ...] = ()
     culprit: Culprit | None = None
+    passing: tuple[Case, ...] = ()
+    circumstance: Circumstance = ""
 
     def finding(self, runner: Runner) -> Finding:
         case, verdict, target = self.case, self.verdict, runner.target
@@ -30,7 +33,7 @@ class Progress:
         kind: Kind = "flaky" if self.flaky else verdict.symptom[0]
         explanation, culprit = self.explanation or unexplained(case), FLAKY if self.flaky else self.culprit
         passes = culprit.names if culprit else ()
-        fingerprint = Fingerprint(target.text, kind, verdict.symptom[1], explanation.pattern, passes)
+        fingerprint = Fingerprint(target.text, kind, verdict.symptom[1], explanation.pattern, passes, self.circumstance)
         return Finding(
             fingerprint,
             id_of(target.name, fingerprint, case),
@@ -44,6 +47,7 @@ class Progress:
             self.passes_on,
             reduced=self.explanation is not None,
             culprit=culprit,
+            passing=self.passing,
         )
 
 

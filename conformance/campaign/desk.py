@@ -1,0 +1,118 @@
+"""One target's part in running a batch."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from nnconform.backends.process import Interrupted
+from nnconform.backends.target import Unavailable
+from nnconform.conformance.baseline.standing import standing_of
+from nnconform.conformance.findings.finding import DAMAGING, OVERRUNNING, Entry, Fingerprint
+from nnconform.conformance.findings.messages import gist
+from nnconform.conformance.findings.pattern import Patterns
+from nnconform.conformance.findings.traits import Part
+from nnconform.conformance.judge import Verdict
+from nnconform.conformance.results.tally import Outcome, Remark, Tally, mark_of
+from nnconform.conformance.runner import Runner
+from nnconform.conformance.triage.attribution import Attribution
+from nnconform.graph.model import Case
+from nnconform.graph.validity import defects
+
+if TYPE_CHECKING:
+    from nnconform.conformance.campaign.batch import Batch
+
+SAMPLE = 25
+"""The traits of one case in so many are counted. On a quarter of those, a target is asked what its optimizer did."""
+COSTLY_REPEAT_SHARE = 16
+"""An adaptive batch runs one in so many of the cases that are known to hang or to cost a restart."""
+
+
+class Desk:
+    """It lives for one slice of a batch, and adds what it learns to that slice's outcome."""
+
+    def __init__(
+        self, runner: Runner, runners: Sequence[Runner], batch: "Batch", cases: Sequence[Case], outcome: Outcome
+    ) -> None:
+        self._batch, self._runner, self._outcome, text = batch, runner, outcome, runner.target.text
+        self.is_old = runner.target.is_old
+        self.tally = outcome.tallies[text] = Tally()
+        own = [fingerprint for fingerprint in batch.fingerprints if fingerprint.target == text]
+        self.triage = Attribution(runner, [other for other in runners if other is not runner], own, cases)
+        self._patterns: dict[tuple[frozenset[str], int], Patterns] = {}
+
+    @contextlib.contextmanager
+    def noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Unavailable as error:
+            self.tally.error = str(error)
+
+    def tell_standing(self) -> None:
+        standing, outcome, text = standing_of(self._runner), self._outcome, self._runner.target.text
+        if standing.is_told:
+            return
+        standing.is_told = True
+        for finding in (*standing.failing.values(), *standing.regressed):
+            outcome.findings.append(finding)
+            outcome.victims.setdefault(finding.fingerprint, []).append(mark_of(finding.case))
+        outcome.cleared += [(text, entry.accepted) for entry in standing.fixed]
+        outcome.remarks += [_declined(text, entry) for entry in standing.declined]
+        self.tally.remember("passed", "".join(mark_of(entry.case) for entry in standing.fixed))
+        self.tally.remember("unsupported", "".join(mark_of(entry.case) for entry in standing.declined))
+        # Every job replays the baseline, so what that finds must not make this batch differ from another job's.
+        aside = replace(self.triage, fingerprints=[], findings=outcome.findings)
+        for entry in standing.changed:
+            if (verdict := self._runner.examine(entry.case)).kind:
+                aside.cause_of(entry.case, verdict)
+
+    def is_held_against(self, other: "Desk") -> bool:
+        return self.is_old != other.is_old
+
+    def examine(self, case: Case, index: int, rivals: Sequence["Desk"]) -> Verdict:
+        """Both sides of `--against` take the same precautions, so that their workers meet the same cases."""
+        runner, worker, is_valid = self._runner, self._runner.worker, not defects(case.graph)
+
+        def may_repeat(kinds: frozenset[str]) -> bool:
+            return any(desk._may_repeat(case, kinds) for desk in (self, *rivals))
+
+        costly = frozenset({"hang"} if worker.forks else {"hang", "crash"})
+        if self._batch.adaptive and index % COSTLY_REPEAT_SHARE and may_repeat(costly):
+            return Verdict("skipped", message="would repeat a known crash or hang")
+        apart = worker.runs_apart and (not is_valid or may_repeat(DAMAGING))
+        verdict = runner.examine(case, first=True, apart=apart, quick=self._batch.quick)
+        if index % (4 * SAMPLE) == 0 and verdict.status == "passed" and is_valid:
+            self.tally.rewrites.update(set(worker.rewrites(case, runner.target.timeout)))
+        if verdict.kind in OVERRUNNING and worker.forks and not apart:
+            with contextlib.suppress(Interrupted):
+                worker.refresh()
+        return verdict
+
+    def settle(
+        self, case: Case, verdict: Verdict, rivals: Mapping["Desk", Verdict]
+    ) -> tuple[Verdict, Fingerprint | None]:
+        """Put a failure down to a finding. On the old side of `--against`, only a failure that is fixed gets one."""
+        passing = [desk for desk, theirs in rivals.items() if theirs.status == "passed"]
+        if passing and verdict.status == "unsupported" and not self.is_old and not defects(case.graph):
+            self.tally.lost[gist(verdict.message)] += 1
+        if not verdict.kind or (self.is_old and not passing):
+            return verdict, None
+        rival, triage = next(iter(passing or rivals), None), self.triage
+        if rival:
+            triage = replace(triage, rival=rival._runner, is_unshared=not rivals[rival].kind)
+        cause = triage.cause_of(case, verdict)
+        return (verdict, cause) if cause else (Verdict("undecided", message="it timed out once, but never again"), None)
+
+    def _may_repeat(self, case: Case, kinds: frozenset[str]) -> bool:
+        """Whether the case holds the trigger of a known failure of one of these kinds."""
+        if (key := (kinds, len(self.triage.fingerprints))) not in self._patterns:
+            self._patterns[key] = Patterns(known.pattern for known in self.triage.known() if known.kind in kinds)
+        return self._patterns[key].any_matches(Part.whole(case))
+
+
+def _declined(target: str, entry: Entry) -> Remark:
+    name = f"{entry.accepted.title} ({entry.accepted.id})"
+    if defects(entry.case.graph):
+        return Remark(target, f"the invalid graph of the baseline's entry {name} is now unsupported")
+    advice = "if that is intended, remove the entry"
+    return Remark(target, f"support has shrunk: the baseline's entry {name} is now unsupported; {advice}", fails=True)

@@ -1,0 +1,72 @@
+"""Cases that hold a finding's trigger and pass all the same.
+
+A fingerprint is always wider than its defect. A baseline keeps these cases, so that it notices when the defect grows
+to fill the fingerprint.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from nnconform.conformance.findings.pattern import Pattern
+from nnconform.conformance.findings.traits import Part, traits_of
+from nnconform.conformance.runner import Runner
+from nnconform.conformance.triage.experiments import only
+from nnconform.conformance.triage.probe import Probe
+from nnconform.graph.model import Case
+from nnconform.graph.validity import working_dtype
+
+MOST = 4
+_MOST_FROM_THE_RUN = 6
+_SMALL_VALUES = 48
+"""A case with more values than this is kept only if the failing case is about as large."""
+
+
+def near_misses(runner: Runner, probe: Probe, pattern: Pattern, failing: Case, run: Sequence[Case]) -> tuple[Case, ...]:
+    """They come from the experiments on the failing case, and from the cases of the `run`."""
+    trigger, room = replace(pattern.trigger, dtypes=()), max(_SMALL_VALUES, 2 * _values(failing))
+
+    def fits(case: Case) -> bool:
+        return _values(case) <= room and not case.graph.private and trigger.matches(Part.whole(case))
+
+    def passes(case: Case) -> bool:
+        return runner.examine(case, apart=True, timeout=probe.timeout).status == "passed"
+
+    pieces = islice(filter(fits, _pieces(trigger, run)), _MOST_FROM_THE_RUN)
+    candidates = [*filter(passes, pieces), *filter(fits, probe.passed)]
+    # One place is left for another type, which the fingerprint does not cover but the defect may spread to.
+    covered = varied([case for case in candidates if pattern.trigger.matches(Part.whole(case))], [failing], MOST - 1)
+    chosen = (*covered, *varied(candidates, [failing, *covered], MOST - len(covered)))
+    if chosen:
+        runner.worker.refresh()
+    return tuple(filter(passes, chosen))
+
+
+def varied(candidates: Sequence[Case], beside: Sequence[Case], count: int) -> list[Case]:
+    """Up to `count` cases, each of which differs the most from those before it."""
+    seen = {feature for case in beside for feature in _features(case)}
+    features, chosen = {case: _features(case) for case in sorted(candidates, key=_values)}, list[Case]()
+    while features and len(chosen) < count:
+        best = max(features, key=lambda case: len(features[case] - seen))
+        if not features[best] - seen:
+            break
+        chosen.append(best)
+        seen |= features.pop(best)
+    return chosen
+
+
+def _pieces(trigger: Pattern, cases: Iterable[Case]) -> Iterator[Case]:
+    for case in cases:
+        if (nodes := next(trigger.placements(Part.whole(case)), None)) and (piece := only(case, nodes)):
+            yield piece
+
+
+def _values(case: Case) -> int:
+    return sum(array.size for tensors in (case.graph.constants, *case.runs) for array in tensors.values())
+
+
+def _features(case: Case) -> set[object]:
+    graph = case.graph
+    of_nodes = [(n.op, working_dtype(graph, n), *((n.op, *pair) for pair in n.attrs.items())) for n in graph.nodes]
+    signs = {(name, bool((array < 0).any()), bool((array > 0).any())) for name, array in case.operand_values().items()}
+    return {*traits_of(case), *signs, *(feature for features in of_nodes for feature in features)}
