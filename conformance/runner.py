@@ -90,7 +90,7 @@ class Runner:
         timeout: float | None = None,
         settings: Mapping[str, str] | None = None,
     ) -> Verdict:
-        """`fresh` asks for a worker that no earlier case has touched. `apart` runs the case in a throwaway copy, if it can.
+        """`fresh` asks for a worker that no earlier case has touched. `apart` uses a throwaway copy of one.
 
         `settings` replace the worker's options for this case. With `quick`, a result that has the very bits of both
         oracles passes without its bound being worked out.
