@@ -1,7 +1,8 @@
 """Varying a reduced case one thing at a time, to learn what the failure needs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from nnconform.conformance.triage.edits.types import recast
 from nnconform.conformance.triage.reducer import complexity
 from nnconform.graph.builder import Builder
 from nnconform.graph.editing import Sketch
-from nnconform.graph.model import DTYPES, NUMBERS, STORAGE, Case, Node, TensorType
+from nnconform.graph.model import DTYPES, NUMBERS, STORAGE, Attrs, Case, Node, TensorType
 from nnconform.graph.ops.table import OPS
 from nnconform.graph.prose import listed
 from nnconform.graph.validity import defect_name, working_dtype
@@ -26,9 +27,12 @@ _RUNTIME_WIDE = {
     _TWO_NODES: ([1, 2],),
     "a second run": ([1, 2], [3, 5]),
     "a float16 infinity": ([np.inf, 1],),
-    "an integer above 2^24": ([2**24 + 1, 1],),
+    "an integer above 2^24": ([2**24 + 1, 2],),
 }
 """A runtime can get these traits wrong in how it holds every tensor. Each has the inputs of a case that shows it."""
+_BYSTANDERS: Mapping[str, Attrs] = {
+    "Neg": {}, "Add": {}, "ReduceSum": {"axes": (0,), "keepdims": True}, "Tile": {"repeats": (2,)},
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -45,15 +49,19 @@ def any_op(need: str = "") -> Explanation:
     return Explanation(Pattern((ANY_OP,) * nodes, ((0, 1),) * (nodes - 1), (need,) * bool(need)), ("any op",))
 
 
-def bystanders(need: str, dtype: str) -> Iterator[Case]:
-    """Cases that have the trait and nothing else, in unrelated ops. If they fail too, the op does not matter."""
+def fails_in_any_op(fails: Callable[[Case], object], need: str = "", dtype: str = "float32") -> bool:
+    """Whether two unrelated ops fail on a case that has the trait and nothing else."""
     runs = [np.array(values).astype(STORAGE[dtype]) for values in _RUNTIME_WIDE.get(need, ([1, 2],))]
-    for op, sides in (("Neg", []), ("Add", [np.full(2, 2, STORAGE[dtype])])):
+
+    def bystander(op: str) -> Case:
         builder = Builder()
         results = [builder.input(*runs)]
         for _ in range(1 + (need == _TWO_NODES)):
-            results.append(builder.node(op, results[-1], *map(builder.input, sides)))
-        yield builder.case(*results[1:])
+            sides = [builder.input(np.full(2, 2, STORAGE[dtype])) for _ in range(OPS[op].arity[0] - 1)]
+            results.append(builder.node(op, results[-1], *sides, **_BYSTANDERS[op]))
+        return builder.case(*results[1:])
+
+    return len(list(islice(filter(fails, map(bystander, _BYSTANDERS)), 2))) == 2
 
 
 def unexplained(case: Case) -> Explanation:
@@ -80,7 +88,7 @@ def explain(case: Case, trial: Trial) -> Explanation:
     )
     for need in (need for need in needs if need in _RUNTIME_WIDE):
         dtype = "float16" if need == "a float16 infinity" else own_dtype if own_dtype in NUMBERS else "float32"
-        if all(map(trial, bystanders(need, dtype))):
+        if fails_in_any_op(trial, need, dtype):
             return any_op(need)
     return Explanation(pattern, tuple(map(_in_words, by_op)), needless)
 

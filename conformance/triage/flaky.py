@@ -3,11 +3,12 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate
 
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.runner import Runner
-from nnconform.conformance.triage.explainer import any_op, bystanders, unexplained
+from nnconform.conformance.triage.explainer import any_op, fails_in_any_op, unexplained
 from nnconform.conformance.triage.progress import Progress
 from nnconform.conformance.triage.reducer import reductions
 from nnconform.graph.model import Case
@@ -25,7 +26,7 @@ def classify(runner: Runner, progress: Progress) -> None:
     progress.case = replace(case, after=_recent(seen.after) or (case,))
     if verdict := _fails_sometimes(runner, case):
         progress.case, progress.verdict = case, verdict
-        if not all(_fails_sometimes(runner, bystander) for bystander in bystanders("", "float32")):
+        if not fails_in_any_op(partial(_fails_sometimes, runner)):
             progress.explanation = unexplained(case)
 
 
