@@ -42,3 +42,7 @@ def in_numpy(function):
 
 def unruly(function):
     return f"onnx:{SUPPORT / 'unruly_runtime.py'}:{function}"
+
+
+def changing(function):
+    return f"onnx:{SUPPORT / 'changing_runtime.py'}:{function}"

@@ -59,3 +59,26 @@ def run(model, inputs):
         raise NotImplementedError("no device")
     release = ("always" if b"Neg" in model else "right") if __version__ == "after Neg" else __version__
     return evaluate(model, inputs, {**OPS, **RELEASES[release]})
+
+
+def _clip_where(is_wrong):
+    return {"Clip": lambda x, low, high: np.clip(x, low, high) + (x.dtype.kind == "f" and bool(is_wrong(high)))}
+
+
+RELEASES["negative maximum"] = _clip_where(lambda high: high < 0)
+RELEASES["every maximum"] = _clip_where(lambda high: True)
+_FIVE = {
+    **RELEASES["ranks"],
+    **RELEASES["negative maximum"],
+    "Max": np.fmax,
+    "Tanh": lambda x: os.abort() if x.ndim > 2 else np.tanh(x),
+    "Neg": lambda x: -x if x.dtype.kind == "f" else x,
+}
+RELEASES["five"], RELEASES["five and long"] = _FIVE, {**_FIVE, **RELEASES["ranks and long"]}
+
+
+def __getattr__(name):
+    """A release can also be named as a function, with _ for each space, so that one run can hold two."""
+    if (release := name.replace("_", " ")) not in RELEASES:
+        raise AttributeError(name)
+    return lambda model, inputs: evaluate(model, inputs, {**OPS, **RELEASES[release]})

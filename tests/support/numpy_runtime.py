@@ -1,6 +1,7 @@
 """An ONNX runtime in NumPy that shares no code with nnconform, as plug-ins: two right, and some wrong."""
 
 import math
+import os
 
 import numpy as np
 import onnx
@@ -307,3 +308,22 @@ def _off_by_one_with_strides_and_pads(function):
 
 
 two_faults_in_windows = _with(**{op: _off_by_one_with_strides_and_pads(OPS[op]) for op in ("Conv", "MaxPool")})
+neg_wrong_on_float32 = _with(Neg=lambda x: x if x.dtype == np.float32 else -x)
+neg_wrong_on_floats = _with(Neg=lambda x: x if x.dtype.kind == "f" else -x)
+
+
+def _where_without_bool(condition, a, b):
+    if a.dtype == bool:
+        raise ValueError("no kernel for this type")
+    return np.where(condition, a, b)
+
+
+where_refuses_bool = _with(Where=_where_without_bool)
+neg_wrong_when_huge = _with(Neg=lambda x: np.where(np.abs(x) > 1e20, x, -x))
+
+
+def add_aborts_on_bad_shapes(model, inputs):
+    try:
+        return evaluate(model, inputs)
+    except onnx.shape_inference.InferenceError:
+        os.abort()

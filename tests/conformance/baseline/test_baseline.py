@@ -267,3 +267,26 @@ def test_diff_pairs_targets_by_name_and_names_the_rest(run_on):
     assert (difference.fixed, difference.unpaired) == ([], [in_numpy("max_loses_nan")])
     with pytest.raises(InputError, match="no target in common"):
         compare(old, run_on(cases, "litert"))
+
+
+def test_a_defect_that_grows_to_fill_its_fingerprint_is_new_until_it_is_accepted(release):
+    cases = [lone("Clip", f32([1, -7]), min=-5.0, max=-1.0), lone("Clip", f32([3, -2]), min=-1.0, max=2.0)]
+    text = accepted(release("negative maximum", cases=cases))
+    assert release("negative maximum", text, cases).exit_code() == 0
+    wider = release("every maximum", text, cases)
+    assert [entry.finding.fingerprint.circumstance for entry in wider.new()] == ["once passed"]
+    assert wider.new()[0].id != wider.known()[0].id
+    assert release("every maximum", accepted(wider, text=text), cases).exit_code() == 0
+
+
+def test_a_defect_that_spreads_to_another_type_is_new(run_on):
+    only, every = (in_numpy(name) for name in ("neg_wrong_on_float32", "neg_wrong_on_floats"))
+    text = accepted(run_on([lone("Neg", f32([1]))], only)).replace(only, every)
+    run = run_on([lone("Neg", counting(2, dtype="float64"))], every, baseline=parse_baseline(text))
+    assert len(run.new()) == 1
+
+
+def test_hits_are_the_failed_cases_and_no_others(release):
+    text = accepted(release("ranks and long"))
+    run = release("ranks and long", text, CASES[:2] * 2)
+    assert sorted(entry.hits for entry in run.known()) == [0, run.counts(TARGET)["failed"]] == [0, 2]

@@ -167,3 +167,22 @@ def test_arm_nn_keeps_its_process_through_invalid_graphs_and_known_crashes(run_o
     monkeypatch.setattr(Worker, "run", noting)
     assert run_on([*cases, INNOCENT], "armnn-ref").counts("armnn-ref")["failed"] == 3
     assert apart == [1, 2]
+
+
+def test_a_hang_costs_one_timeout_and_one_confirmation(run_on, monkeypatch):
+    waits, run = [], Worker.run
+
+    def noting(worker, case, timeout, *more, **settings):
+        reply = run(worker, case, timeout, *more, **settings)
+        waits.extend([timeout] * (reply.status == "hung"))
+        return reply
+
+    monkeypatch.setattr(Worker, "run", noting)
+    (entry,) = run_on([WITH_TANH], unruly("hangs"), timeout=2).reported()
+    assert (entry.finding.reduced, waits.count(2)) == (True, 2)
+
+
+def test_a_fingerprint_names_the_type_of_the_data_and_not_of_the_condition(run_on):
+    truths = np.array([True, False])
+    (entry,) = run_on([lone("Where", truths, truths, ~truths)], in_numpy("where_refuses_bool")).reported()
+    assert entry.finding.fingerprint.pattern.dtypes == ("bool",)
