@@ -4,10 +4,10 @@ import numpy as np
 
 from nnconform.generators.choices import Choices
 from nnconform.generators.draft import ROOMY_ELEMENTS, Draft
+from nnconform.generators.motifs.steps import draw_motifs, needs_finite, node_count, ops_of
+from nnconform.generators.motifs.weaving import Weaver
 from nnconform.generators.recipes import NOT_FINITE, RECIPES, SATURATING, first_operand, takes
 from nnconform.generators.space import Space, draw_swarm
-from nnconform.generators.steps import draw_motifs, needs_finite, node_count, ops_of
-from nnconform.generators.weaving import Weaver
 from nnconform.graph.model import Case
 from nnconform.graph.validity import resizing_fault
 

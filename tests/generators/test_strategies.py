@@ -10,11 +10,11 @@ from nnconform.conformance.findings.traits import TRAITS, traits_of
 from nnconform.generators.choices import Choices
 from nnconform.generators.draft import Draft
 from nnconform.generators.invalid import DEFECTS
+from nnconform.generators.motifs.steps import motifs_of
+from nnconform.generators.motifs.weaving import Weaver
 from nnconform.generators.space import draw_swarm, space_of
-from nnconform.generators.steps import motifs_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.generators.valid import finish
-from nnconform.generators.weaving import Weaver
 from nnconform.graph.model import DTYPES
 from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import defect_name, defects, working_dtype

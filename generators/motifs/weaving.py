@@ -6,9 +6,9 @@ import numpy as np
 
 from nnconform.generators import computing, moving
 from nnconform.generators.draft import MAX_RANK, Draft, extent
-from nnconform.generators.motifs import TAILS
+from nnconform.generators.motifs.steps import SPECIAL_OPS, Step, is_in, motifs_of, op_of
+from nnconform.generators.motifs.table import TAILS
 from nnconform.generators.recipes import RECIPES, first_operand, takes
-from nnconform.generators.steps import SPECIAL_OPS, Step, is_in, motifs_of, op_of
 from nnconform.graph.errors import Defect
 from nnconform.graph.model import FLOATS, STORAGE, Node, Quant, Shape
 

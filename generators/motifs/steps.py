@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from nnconform.generators.choices import Choices
-from nnconform.generators.motifs import GROUPS, MOTIFS, TAILS
+from nnconform.generators.motifs.table import GROUPS, MOTIFS, TAILS
 from nnconform.generators.recipes import RECIPES
 from nnconform.generators.space import Space
 
