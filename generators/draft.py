@@ -13,7 +13,6 @@ from nnconform.generators.scales import likely_scale
 from nnconform.generators.space import Space
 from nnconform.generators.values import Domain, Filler
 from nnconform.graph.builder import Builder
-from nnconform.graph.formats.tflite.limits import fixed_quant
 from nnconform.graph.model import QUANTIZED, Quant, Shape, TensorType
 from nnconform.graph.ops.images import from_nhwc
 from nnconform.graph.ops.table import OPS
@@ -22,7 +21,6 @@ from nnconform.graph.validity import infer
 MAX_RANK = 5
 ROOMY_ELEMENTS = 1024
 VECTOR_LENGTHS = (3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65)
-_POSITIVE_RESULTS = ("Exp", "Sigmoid", "Softmax", "Sqrt", "Rsqrt", "Abs", "SquaredDifference")
 
 
 def extent(shape: Sequence[int]) -> int:
@@ -172,15 +170,14 @@ class Draft(Builder):
 
     def add(self, op: str, *inputs: str, **attrs: Any) -> str:
         """A node. If its result is quantized, that gets a scale which suits its likely range."""
-        operands = [self.types[name] for name in inputs]
+        row, operands = OPS[op], [self.types[name] for name in inputs]
         result = infer(op, operands, attrs)
-        if result.quant and not OPS[op].keeps_quant:
-            result = replace(result, quant=fixed_quant(op, result.dtype) or self._result_quant(op, inputs, result))
+        if result.quant and not row.keeps_quant:
+            result = replace(result, quant=row.fixed_quant(result.dtype) or self._result_quant(op, inputs, result))
         name = self.node(op, *inputs, declared=result, **attrs)
-        is_coarse = result.dtype in ("float16", *QUANTIZED) and OPS[op].steps > 0
+        is_coarse = result.dtype in ("float16", *QUANTIZED) and row.steps > 0
         self.wear[name] = max(self.wear[operand] for operand in inputs) + is_coarse
-        keeps_sign = OPS[op].family in ("layout", "reduction", "pooling") and op != "Pad"
-        if op in _POSITIVE_RESULTS or (keeps_sign and self.positive.issuperset(inputs)):
+        if row.result_sign == "positive" or (row.result_sign == "kept" and self.positive.issuperset(inputs)):
             self.positive.add(name)
         return name
 

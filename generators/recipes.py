@@ -6,7 +6,6 @@ from functools import partial
 
 from nnconform.generators import computing, images, moving
 from nnconform.generators.draft import MAX_RANK, Draft, extent
-from nnconform.generators.values import Domain
 from nnconform.graph.model import QUANTIZED, Shape
 from nnconform.graph.ops.images import as_nhwc
 from nnconform.graph.ops.table import OPS, family
@@ -24,30 +23,25 @@ class Recipe:
     """Any further demand on its shape."""
     start: Callable[[Draft], Shape] | None = None
     """A shape that meets that demand."""
-    domain: Domain = "any"
-    finite: bool = False
-    """Nothing is specified once an operand holds NaN or an infinity."""
     composite: bool = False
     """It is several multiplications in a free order, so like a longer graph it gets no extreme values."""
 
 
 NOT_FINITE = frozenset(("NaN", "infinities"))
-SATURATING = frozenset(("Sigmoid", "Gelu", "Exp", "Softmax", "Pow"))
-"""On a large operand these vanish or overflow, which shows little."""
 
 
 def takes(draft: Draft, op: str, name: str) -> bool:
     """Whether a tensor can be the op's main operand."""
-    recipe, type_ = RECIPES[op], draft.types[name]
+    recipe, row, type_ = RECIPES[op], OPS[op], draft.types[name]
     if type_.dtype not in draft.space.dtypes_of(op) or not recipe.ranks[0] <= type_.rank <= recipe.ranks[1]:
         return False
     if (recipe.filled and not type_.size) or not draft.is_ordinary(name):
         return False
-    if recipe.finite and draft.traits & NOT_FINITE:
+    if row.finite_only and draft.traits & NOT_FINITE:
         return False
-    if not type_.rank and OPS[op].attrs and "scalars" not in draft.traits:  # It has no axes to vary.
+    if not type_.rank and row.attrs and "scalars" not in draft.traits:  # It has no axes to vary.
         return False
-    needs_positive = recipe.domain in ("positive", "divisor") and op != "Pow" and "any domain" not in draft.traits
+    needs_positive = row.domain() in ("positive", "divisor") and op != "Pow" and "any domain" not in draft.traits
     return (not needs_positive or name in draft.positive) and bool(recipe.suits(draft, type_.shape))
 
 
@@ -57,7 +51,7 @@ def first_operand(draft: Draft, op: str, dtypes: list[str] | None = None, consta
     dtype = draft.choose.pick(dtypes) if "any type" in draft.traits else dtypes[0]
     shape = recipe.start(draft) if recipe.start else draft.shape(*recipe.ranks)
     shape = tuple(size or 1 for size in shape) if recipe.filled else shape
-    name = draft.fresh(dtype, shape, recipe.domain, constant_share=0.1)
+    name = draft.fresh(dtype, shape, OPS[op].domain(), constant_share=0.1)
     if constant and name in draft.inputs:
         return draft.constant(draft.inputs[name][0], draft.types[name].quant)
     return name
@@ -103,42 +97,38 @@ _reduction = partial(Recipe, start=_with_axes_to_spare)
 RECIPES: Mapping[str, Recipe] = {
     **dict.fromkeys(family("arithmetic") + family("comparison") + family("logical"), Recipe(computing.binary)),
     **dict.fromkeys((*family("activation"), *family("unary"), "Identity", "Dequantize"), _unary()),
-    **dict.fromkeys(("Div", "FloorDiv", "Mod"), Recipe(computing.divide)),
-    "Pow": Recipe(computing.power, domain="positive", finite=True),
-    **dict.fromkeys(("HardSwish", "Gelu"), replace(_unary(), finite=True)),
+    **dict.fromkeys((op for op in family("arithmetic") if OPS[op].domain(1) == "divisor"), Recipe(computing.divide)),
+    "Pow": Recipe(computing.power),
     "PRelu": Recipe(computing.prelu),
     "Where": Recipe(computing.where),
     **dict.fromkeys(("ReduceSum", "ReduceAll", "ReduceAny"), _reduction(computing.reduce)),
     **dict.fromkeys(
         ("ReduceMean", "ReduceMax", "ReduceMin"), _reduction(partial(computing.reduce, terms=range(1, 1 << 30)))
     ),
-    "ReduceProd": _reduction(computing.reduce_product, domain="factor"),
-    **dict.fromkeys(family("search"), _along_axis(computing.search, finite=True)),
+    "ReduceProd": _reduction(computing.reduce_product),
+    **dict.fromkeys(family("search"), _along_axis(computing.search)),
     "FullyConnected": Recipe(computing.fully_connected, ranks=(2, 2)),
     "BiasAdd": Recipe(computing.bias_add, ranks=(2, MAX_RANK)),
     "MatMul": _with_axes(
         computing.matmul, suits=lambda draft, shape: shape[1:] or "rank-1 factors" in draft.traits, start=_factor
     ),
     "Gemm": Recipe(computing.gemm, ranks=(2, 2), composite=True),
-    "Conv": _on_images(images.conv, finite=True),
-    "DepthwiseConv": _on_images(images.depthwise_conv, finite=True),
-    "ConvTranspose": _on_images(images.conv_transpose, finite=True),
+    "Conv": _on_images(images.conv),
+    "DepthwiseConv": _on_images(images.depthwise_conv),
+    "ConvTranspose": _on_images(images.conv_transpose),
     **dict.fromkeys(family("pooling"), _on_images(images.pool)),
-    "BatchNormalization": _on_images(images.batch_normalization, finite=True, composite=True),
-    **dict.fromkeys(("Softmax", "LogSoftmax"), _along_axis(computing.softmax, finite=True)),
+    "BatchNormalization": _on_images(images.batch_normalization, composite=True),
+    **dict.fromkeys(("Softmax", "LogSoftmax"), _along_axis(computing.softmax)),
     "LayerNormalization": _along_axis(
         computing.layer_normalization,
         suits=lambda draft, shape: shape[-1] > 2,
         start=_with_a_row,
-        finite=True,
         composite=True,
     ),
-    "L2Normalization": _along_axis(computing.l2_normalization, finite=True),
+    "L2Normalization": _along_axis(computing.l2_normalization),
     "Clip": Recipe(computing.clip),
     "LeakyRelu": _unary(alpha=(0.125, 0.5, 2.0, -0.5, 0.0)),
     "Elu": _unary(alpha=(1.0, 1.0, 0.5, 2.0)),
-    **dict.fromkeys(("Log", "Sqrt", "Rsqrt"), replace(_unary(), domain="positive")),
-    "Reciprocal": replace(_unary(), domain="divisor"),
     "Cast": Recipe(computing.cast),
     "Quantize": _unary(to=QUANTIZED),
     "Reshape": Recipe(moving.reshape),
@@ -154,5 +144,5 @@ RECIPES: Mapping[str, Recipe] = {
     "Gather": _along_axis(moving.gather),
     "DepthToSpace": _reblocking("DepthToSpace", lambda draft: draft.image(channel_unit=draft.choose.pick((4, 4, 9)))),
     "SpaceToDepth": _reblocking("SpaceToDepth", lambda draft: draft.image(side_unit=draft.choose.pick((2, 2, 3)))),
-    "Resize": _on_images(images.resize, finite=True),
+    "Resize": _on_images(images.resize),
 }

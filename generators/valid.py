@@ -6,9 +6,10 @@ from nnconform.generators.choices import Choices
 from nnconform.generators.draft import ROOMY_ELEMENTS, Draft
 from nnconform.generators.motifs.steps import draw_motifs, needs_finite, node_count, ops_of
 from nnconform.generators.motifs.weaving import Weaver
-from nnconform.generators.recipes import NOT_FINITE, RECIPES, SATURATING, first_operand, takes
+from nnconform.generators.recipes import NOT_FINITE, RECIPES, first_operand, takes
 from nnconform.generators.space import Space, draw_swarm
 from nnconform.graph.model import Case
+from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import resizing_fault
 
 
@@ -23,9 +24,9 @@ def grow(choose: Choices, space: Space) -> Draft:
         traits |= {"only constants beside"}
     if nodes > 1 or any(RECIPES[op].composite for op in swarm.ops):  # A legal rewrite may overflow on such values.
         traits -= {"extreme values"}
-    if any(RECIPES[op].finite for op in swarm.ops) or any(map(needs_finite, motifs)):
+    if any(OPS[op].finite_only for op in swarm.ops) or any(map(needs_finite, motifs)):
         traits -= NOT_FINITE
-    if SATURATING & set(swarm.ops).union(*map(ops_of, motifs)) and choose.chance(0.75):
+    if any(OPS[op].saturates for op in set(swarm.ops).union(*map(ops_of, motifs))) and choose.chance(0.75):
         traits |= {"mild values"}
     # A short graph tests kernels, which need large tensors. A longer one tests the optimizer, which does not.
     is_short = nodes < 3

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.random import Generator
 
 from nnconform.graph.model import QUANTIZED, STORAGE, Array, Shape, TensorType
+from nnconform.graph.ops import table
 
-Domain = Literal["any", "positive", "divisor", "uneven divisor", "factor", "exponent", "whole exponent"]
+Domain = table.Domain | Literal["uneven divisor", "whole exponent"]
 
 _SPECIAL_FLOATS = {
     "zeros": (0.0, 0.0, -0.0),

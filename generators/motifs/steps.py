@@ -7,8 +7,8 @@ from functools import cache
 
 from nnconform.generators.choices import Choices
 from nnconform.generators.motifs.table import GROUPS, MOTIFS, TAILS
-from nnconform.generators.recipes import RECIPES
 from nnconform.generators.space import Space
+from nnconform.graph.ops.table import OPS
 
 _MOST_NODES = 10
 
@@ -90,8 +90,8 @@ def is_in(space: Space, name: str) -> bool:
 
 def needs_finite(motif: Step) -> bool:
     """Whether some step has no op to choose that is specified on NaN and infinities."""
-    return any(all(name in RECIPES and RECIPES[name].finite for name in step.choices) for step in motif.steps())
+    return any(all(name in OPS and OPS[name].finite_only for name in step.choices) for step in motif.steps())
 
 
 def ops_of(motif: Step) -> set[str]:
-    return {op_of(name) for step in motif.steps() for name in step.choices} & RECIPES.keys()
+    return {op_of(name) for step in motif.steps() for name in step.choices} & OPS.keys()

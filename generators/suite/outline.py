@@ -12,26 +12,17 @@ from nnconform.graph.ops.table import OPS
 Held = Literal["inputs", "constant-rest", "constant-first"]
 HOLDINGS: tuple[Held, ...] = ("inputs", "constant-rest", "constant-first")
 
-_DOMAINS = {
-    **{(op, 0): "positive" for op in ("Pow", "Log", "Sqrt", "Rsqrt")},
-    **{(op, 1): "plain" for op in ("Div", "FloorDiv", "Mod")},
-    ("Pow", 1): "halves",
-    ("BatchNormalization", 4): "positive",
-    ("Gather", 1): "indices",
-    ("ReduceProd", 0): "near-one",
-    ("ReduceAll", 0): "dense",
-    ("ReduceAny", 0): "sparse",
+_DATA_BY_DOMAIN = {
+    "positive": "positive",
+    "divisor": "plain",
+    "exponent": "halves",
+    "index": "indices",
+    "factor": "near-one",
+    "mostly true": "dense",
+    "mostly false": "sparse",
 }
-"""The data that an operand needs for the result to be defined, or to tell anything."""
+"""An operand that has a domain gets this kind of data, whatever the outline asks for."""
 _MIDDLE = {"qint8": 0, "quint8": 128}
-_RESULT_QUANTS = {
-    **dict.fromkeys(("Mul", "SquaredDifference", "ReduceSum"), (0.375, -7)),
-    **dict.fromkeys(("FullyConnected", "MatMul", "Conv", "DepthwiseConv", "ConvTranspose"), (1.25, -7)),
-    **dict.fromkeys(("Sigmoid", "Softmax"), (1 / 256, -128)),
-    "Tanh": (1 / 128, 0),
-    "Quantize": (0.046875, 4),
-}
-"""A scale that spans most results, and the zero point's distance from the middle of the type."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +87,8 @@ class Outline:
                 results[operand] if isinstance(operand, int) else self._operand(builder, key, current, place, operand)
                 for place, operand in enumerate(current.operands)
             ]
-            quant = _quant(current.attrs.get("to", self.dtype), *_RESULT_QUANTS.get(current.op, (0.125, -7)))
+            dtype = current.attrs.get("to", self.dtype)
+            quant = OPS[current.op].usual_quant_as(dtype) if dtype in QUANTIZED else None
             results.append(builder.node(current.op, *inputs, quant=quant, **current.attrs))
         if self.declared is not None:
             last = builder.nodes[-1]
@@ -106,7 +98,7 @@ class Outline:
     def _operand(self, builder: Builder, key: str, reader: Step, place: int, shape: Shape) -> str:
         op, is_first = OPS[reader.op], not builder.types
         dtype = self.dtype if is_first else self.rest_dtype or self.dtype
-        data = _DOMAINS.get((op.name, place), self.data if is_first else self.rest_data or self.data)
+        data = _DATA_BY_DOMAIN.get(op.domain(place), self.data if is_first else self.rest_data or self.data)
         if fixed := op.operands_of_fixed_dtype(self.dtype).get(place):
             dtype, data = fixed, "bias" if op.channel_axis is not None else data
         quant = _quant(dtype, 0.0625, 3) if is_first or op.keeps_quant else _quant(dtype, 0.046875, 0)
