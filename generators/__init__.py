@@ -1,1 +1,1 @@
-"""Hypothesis strategies for valid and invalid cases."""
+"""This folder makes cases: valid and invalid ones for fuzzing, and the fixed suite in `suite/`."""

@@ -1,44 +1,84 @@
-"""The decisions behind one case, read from a byte string that Hypothesis draws and shrinks.
+"""The interface through which a generator makes every choice, and its fast source. `drawn.py` has the other source.
 
-A draw costs Hypothesis about as long as running a node, and a graph takes a hundred decisions, so they are
-drawn all at once. A zero byte always picks the plainest option, which is what makes shrinking work.
+The plainest answer is always zero, False or the first option. Hypothesis shrinks towards those answers, so a
+generator must give its smallest result for them.
 """
 
-from collections.abc import Sequence
-from typing import TypeVar
+import random
+from collections.abc import Callable, Container, Sequence
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from nnconform.graph.model import Array
 
 T = TypeVar("T")
+Fill = Callable[[np.random.Generator, int], Array]
+"""A fill makes a flat array of the given length."""
+
+_TRIES = 8
 
 
-class Choices:
-    def __init__(self, data: bytes) -> None:
-        self._data = iter(data)
-
+class Choices(Protocol):
     def below(self, count: int) -> int:
         """One of 0 to count - 1."""
-        if count <= 1:
-            return 0
-        if count > 64:  # One byte would be too coarse to be even.
-            return (next(self._data, 0) * 256 + next(self._data, 0)) * count >> 16
-        return next(self._data, 0) * count >> 8
+
+    def chance(self, probability: float) -> bool:
+        """True with this probability."""
+
+    def usually(self, answer: bool) -> bool:
+        """The given answer, though a source that shrinks may overrule it. False must lead to the smaller case."""
+
+    def part(self, build: Callable[[], T]) -> T:
+        """Calls `build`. A source that shrinks can make all of its choices plain without disturbing any others."""
+
+    def values(self, fill: Fill, size: int) -> Array:
+        """The elements of one tensor. A source that shrinks may round them away from zero, or replace them with 1."""
 
     def between(self, low: int, high: int) -> int:
         return low + self.below(high - low + 1)
 
-    def chance(self, probability: float) -> bool:
-        return next(self._data, 0) >= 256 * (1 - probability)
-
     def pick(self, options: Sequence[T]) -> T:
         return options[self.below(len(options))]
+
+    def pick_among(self, options: Sequence[T], allowed: Container[T]) -> T:
+        """One of the options that are allowed.
+
+        It tries all the options first, so that a choice keeps its meaning when shrinking changes what is allowed.
+        """
+        for _ in range(_TRIES):
+            if (option := self.pick(options)) in allowed:
+                return option
+        return self.pick([option for option in options if option in allowed])
 
     def shuffled(self, options: Sequence[T]) -> list[T]:
         rest = list(options)
         return [rest.pop(self.below(len(rest))) for _ in options]
 
     def rotated(self, options: Sequence[T]) -> list[T]:
-        """Every option, from one picked at random, for the price of one decision."""
+        """Every option in order, starting from a chosen one."""
         first = self.below(len(options))
         return [*options[first:], *options[:first]]
 
-    def seed(self) -> int:
-        return int.from_bytes(bytes(next(self._data, 0) for _ in range(6)))
+
+class Seeded(Choices):
+    """Choices from a random stream. They cost little, but they cannot shrink."""
+
+    def __init__(self, seed: str) -> None:
+        stream = random.Random(seed)
+        self._uniform, self._rng = stream.random, np.random.default_rng(stream.getrandbits(128))
+
+    def below(self, count: int) -> int:
+        return int(self._uniform() * count) if count > 1 else 0
+
+    def chance(self, probability: float) -> bool:
+        return self._uniform() < probability
+
+    def usually(self, answer: bool) -> bool:
+        return answer
+
+    def part(self, build: Callable[[], T]) -> T:
+        return build()
+
+    def values(self, fill: Fill, size: int) -> Array:
+        return fill(self._rng, size)

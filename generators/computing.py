@@ -10,7 +10,7 @@ from nnconform.graph.ops.shapes import broadcast_shape
 from nnconform.graph.ops.table import OPS
 
 EPSILONS = (2.0**-10, 2.0**-13, 2.0**-7, 2.0**-4)
-"""Like every float attribute here, exact in every float type."""
+"""Every float type holds these exactly, as it does all the float attributes that we choose."""
 
 
 def _broadcasting_side(draft: Draft, op: str, main: str, shape: Shape) -> str:
@@ -38,7 +38,7 @@ def binary(draft: Draft, op: str, main: str) -> str:
     cancels = OPS[op].family == "comparison" or op in ("Sub", "SquaredDifference")
     is_exact = type_.dtype in INTEGERS or (main in draft.inputs and not type_.quant)
     if side == main and cancels and not is_exact:
-        side = draft.fresh(type_.dtype, type_.shape)  # A rounded value against itself leaves only its error.
+        side = draft.fresh(type_.dtype, type_.shape)  # A rounded value would cancel and leave only its error.
     return draft.add(op, *draft.choose.shuffled([main, side]))
 
 
@@ -47,7 +47,7 @@ def divide(draft: Draft, op: str, main: str) -> str:
     # An integer divisor that was computed could be zero, which traps.
     if type_.dtype in FLOATS and op == "Div" and draft.choose.chance(0.25):
         return binary(draft, op, main)
-    # The floor of a whole quotient may go either way.
+    # If a quotient is whole, a rounding error can change its floor, so FloorDiv gets divisors that avoid that.
     domain: Domain = "uneven divisor" if type_.dtype in FLOATS and op == "FloorDiv" else "divisor"
     return draft.add(op, main, draft.fresh(type_.dtype, draft.beside(type_.shape), domain))
 
@@ -77,11 +77,11 @@ def where(draft: Draft, op: str, main: str) -> str:
 
 
 def reduce(draft: Draft, op: str, main: str, terms: Container[int] = range(1 << 30)) -> str:
-    """`terms` is the op's domain: how many elements it can combine into a specified result."""
+    """`terms` holds the numbers of elements that the op can combine into a specified result."""
     shape = draft.types[main].shape
     if draft.wants("no-op nodes", 0.5 if 1 in shape else 0.1):
         axes = [axis for axis, size in enumerate(shape) if size == 1]
-    else:  # Mostly leave an axis, or the rest of the graph has only one element to work on.
+    else:  # We usually keep an axis, so that the rest of the graph has more than one element to work on.
         least = 2 if len(shape) > 2 and draft.wants("unsorted axes") else 1
         count = len(shape) if draft.choose.chance(0.15) else draft.choose.between(least, len(shape) - 1)
         axes = draft.choose.shuffled(range(len(shape)))[:count]
@@ -96,18 +96,18 @@ def reduce(draft: Draft, op: str, main: str, terms: Container[int] = range(1 << 
 
 
 def reduce_product(draft: Draft, op: str, main: str) -> str:
-    # Only a fresh operand is filled so that a long product does not overflow.
+    # A long product could overflow, unless its operand is a new one that was filled with that in mind.
     return reduce(draft, op, main, range(6)) if draft.nodes else reduce(draft, op, main)
 
 
 def some_axis(draft: Draft, main: str) -> int:
-    """The last more often than not, as in real models."""
+    """Chooses an axis. It is usually the last, as in real models."""
     rank = draft.types[main].rank
     return draft.signed(draft.choose.below(rank) if draft.choose.chance(0.5) else rank - 1, rank)
 
 
 def some_axes(draft: Draft, main: str) -> tuple[int, ...]:
-    """One, the last few, or all, which is what frameworks do when none is named."""
+    """Chooses one axis, the last few, or all of them. Frameworks take all when a model names none."""
     rank = draft.types[main].rank
     if not draft.choose.chance(0.6):
         return (some_axis(draft, main),)
@@ -120,7 +120,7 @@ def search(draft: Draft, op: str, main: str) -> str:
 
 
 def softmax(draft: Draft, op: str, main: str) -> str:
-    """Mostly along an axis that makes the shares differ, and leaves each some steps if they are quantized."""
+    """The axis usually has several elements, but few enough that quantized results do not all round to 0."""
     type_, axis = draft.types[main], some_axis(draft, main)
     telling = range(2, 17 if type_.quant else draft.room)
     if type_.shape[axis] not in telling and draft.choose.chance(0.8):
@@ -130,7 +130,8 @@ def softmax(draft: Draft, op: str, main: str) -> str:
 
 def layer_normalization(draft: Draft, op: str, main: str) -> str:
     type_ = draft.types[main]
-    axis = -1 if type_.dtype == "float16" else some_axis(draft, main)  # Its variance of many terms is unbounded.
+    # In float16, the variance of many elements has bounds that accept anything.
+    axis = -1 if type_.dtype == "float16" else some_axis(draft, main)
     scale, bias = (draft.parameter(type_.dtype, type_.shape[axis:]) for _ in range(2))
     return draft.add(op, main, scale, bias, axis=axis, epsilon=draft.choose.pick(EPSILONS))
 

@@ -1,4 +1,4 @@
-"""A graph under construction: where its shapes and operands come from."""
+"""A draft is a graph under construction. It chooses the shapes and operands that the recipes ask for."""
 
 import math
 from collections import Counter
@@ -33,14 +33,24 @@ class Draft(Builder):
         super().__init__()
         self.choose, self.space, self.traits = choose, space, traits
         self.room = room
-        """Nothing is widened past this many elements."""
-        self.filler = Filler(choose.seed(), traits)
+        """No recipe widens a tensor past this many elements."""
+        self.filler = choose.part(lambda: Filler(choose, traits))
         self.layout = "NCHW" if "NCHW" in traits else "NHWC"
         self.positive: set[str] = set()
-        """Tensors that Log and its like can take."""
+        """These tensors hold no negative value, so an op such as Log can take them."""
         self.wear: Counter[str] = Counter()
-        """How many ops in a row have rounded a tensor to float16 or to a quantized type."""
+        """For each tensor, this counts the ops on the way to it that rounded to float16 or to a quantized type."""
+        self.dropped: set[str] = set()
+        """The results of the nodes that the finished graph leaves out."""
         self._equal_size = choose.between(2, 4)
+
+    def step(self, build: Callable[[], str]) -> str:
+        """Calls `build`, which adds at most one node, and then chooses whether the finished graph keeps that node."""
+        count = len(self.nodes)
+        name = self.choose.part(build)
+        if not self.choose.usually(True) and len(self.nodes) > count:
+            self.dropped.add(name)
+        return name
 
     def wants(self, trait: str, probability: float = 0.5) -> bool:
         return trait in self.traits and self.choose.chance(probability)
@@ -69,7 +79,7 @@ class Draft(Builder):
         sizes: list[int] = []
         for _ in range(min(max(rank, least_rank), most_rank)):
             sizes.append(self.size(self.room // extent(sizes)))
-        # The first drawn has the most room, and the innermost axis is the one that vectors run along.
+        # The first size had the most room. It usually goes last, because vector code runs along the last axis.
         return tuple(self.choose.shuffled(sizes) if self.choose.chance(0.4) else reversed(sizes))
 
     def beside(self, shape: Shape, may_widen: bool = True) -> Shape:
@@ -126,7 +136,7 @@ class Draft(Builder):
         return name
 
     def side(self, op: str, main: str, shape: Shape, fits: Callable[[Shape], bool] | None = None) -> str:
-        """A further operand of the main one's type: an earlier tensor that `fits`, or a fresh one of this shape."""
+        """Another operand of the type of `main`. It is an earlier tensor that `fits`, or a new one of this shape."""
         like, fits = self.types[main], fits or shape.__eq__
         quant = like.quant if OPS[op].keeps_quant else None
         if self.wants("shared tensors", 0.6):
@@ -140,11 +150,11 @@ class Draft(Builder):
         return self.fresh(like.dtype, shape, quant=quant)
 
     def is_worn(self, name: str) -> bool:
-        """Whether to end a chain here, as its bound would soon accept anything."""
+        """Whether to end a chain at this tensor, because more rounding would make its bounds accept anything."""
         return self.wear[name] > 1 and self.choose.chance(0.75)
 
     def is_ordinary(self, name: str) -> bool:
-        """Whether any op may read the tensor, which is not so for weights with a scale for each channel."""
+        """Whether every op may read the tensor. Weights with a scale for each channel are the exception."""
         quant = self.types[name].quant
         return not quant or quant.axis is None
 
@@ -163,13 +173,13 @@ class Draft(Builder):
         if dtype == "qint8" and shape[axis] and "per-channel scales" in self.traits:
             quant = Quant(self.filler.scales(shape[axis]), 0, axis)
             weights = self.constant(self.filler.fill(TensorType(dtype, shape), "any"), quant)
-        else:  # Signed weights are symmetric, as TFLite and Arm NN require.
+        else:  # TFLite's specification requires signed weights to have a zero point of 0.
             quant = Quant(self.filler.scales(1)) if dtype == "qint8" else self.quant(dtype)
             weights = self.parameter(dtype, shape, quant=quant)
         return [weights, *(self.constant(self.filler.integers(bias, -4000, 4000)) for bias in shapes[1:])]
 
     def add(self, op: str, *inputs: str, **attrs: Any) -> str:
-        """A node. If its result is quantized, that gets a scale which suits its likely range."""
+        """Adds a node. A quantized result gets a scale that suits its likely range."""
         row, operands = OPS[op], [self.types[name] for name in inputs]
         result = infer(op, operands, attrs)
         if result.quant and not row.keeps_quant:

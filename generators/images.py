@@ -24,7 +24,7 @@ def _strides(draft: Draft, most: int = 3) -> Shape:
 def _window(draft: Draft, image: Shape, may_dilate: bool) -> tuple[Shape, dict[str, Any]]:
     """A kernel that fits the padded image, and the attributes that go with it."""
     strides, square = _strides(draft), draft.choose.pick((1, 2, 3, 3, 3, 5))
-    same_size = draft.choose.chance(0.5)  # As TensorFlow's SAME, which runtimes treat specially.
+    same_size = draft.choose.chance(0.5)  # This is TensorFlow's SAME padding, which runtimes treat specially.
     kernel, dilations, pads = [], [], []
     for size, stride in zip(image[1:3], strides, strict=True):
         side = draft.choose.between(1, 4) if draft.choose.chance(0.25) else square

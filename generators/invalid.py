@@ -1,7 +1,7 @@
-"""Giving a valid graph exactly one defect.
+"""An invalid case is a valid graph that is given exactly one defect.
 
-Each function looks at one node, and offers a way to spoil it if it has one. The node keeps the type that it
-had, so the nodes after it stay valid.
+Each function in `DEFECTS` looks at one node and lists the ways to spoil it. A spoiled node keeps the type of its
+result, so the nodes after it stay valid.
 """
 
 from collections.abc import Callable, Mapping
@@ -26,7 +26,7 @@ def _resized(shape: Shape, axis: int, size: int) -> Shape:
 
 
 def _other_size(draft: Draft, size: int, least: int = 2) -> int:
-    """A near miss, or a multiple, which a runtime that tiles would take."""
+    """A size close to this one, or a multiple of it, which a runtime that repeats its operand would accept."""
     sizes = (size + 1, size - 1, size + 2, 2 * size, 1, 0)
     return draft.choose.pick([other for other in sizes if other != size and other >= least])
 
@@ -39,7 +39,7 @@ def _with_operand(draft: Draft, node: Node, position: int, type_: TensorType) ->
 
 
 def _with_wrong_size(draft: Draft, node: Node, position: int, axis: int, size: int) -> Node:
-    """Give an operand's axis, counted from the right, a size that is neither `size` nor 1."""
+    """Gives an operand's axis, counted from the right, a size that is neither `size` nor 1."""
     type_ = draft.types[node.inputs[position]]
     shape = _resized((1,) * (-axis - type_.rank) + type_.shape, axis, _other_size(draft, size))
     return _with_operand(draft, node, position, replace(type_, shape=shape))
@@ -96,7 +96,7 @@ _TIED_AXES: Mapping[str, Callable[[Node], list[tuple[int, int]]]] = {
     "DepthToSpace": lambda node: [(0, _channels(node))],
     "SpaceToDepth": lambda node: [(0, -2)],
 }
-"""The operands and axes whose size is fixed by the rest of the node."""
+"""Each function lists the pairs of an operand and an axis whose size the rest of the node fixes."""
 
 
 def _length(draft: Draft, node: Node) -> list[Spoil]:
@@ -137,7 +137,7 @@ DEFECTS: Mapping[str, tuple[Callable[[Draft, Node], list[Spoil]], int]] = {
     "mixed-types": (_mixed_types, 1),
     "declared-shape": (_declared_shape, 2),
 }
-"""Each defect's ways, and its weight. The last node can always be declared wrongly."""
+"""Each defect has a function that lists its ways, and a weight. A wrong declared shape is always possible."""
 
 
 def spoil(draft: Draft) -> Case:
@@ -145,14 +145,15 @@ def spoil(draft: Draft) -> Case:
         name: [(index, way) for index, node in enumerate(draft.nodes) for way in offer(draft, node)]
         for name, (offer, _) in DEFECTS.items()
     }
-    defect = draft.choose.pick([name for name, (_, weight) in DEFECTS.items() if ways[name] for _ in range(weight)])
+    weighted = [name for name, (_, weight) in DEFECTS.items() for _ in range(weight)]
+    defect = draft.choose.pick_among(weighted, [name for name in DEFECTS if ways[name]])
     index, way = draft.choose.pick(ways[defect])
-    spoiled = way()
-    if defect != "declared-shape" and _defect_of(draft, spoiled) != defect:  # It broke another rule first.
+    spoiled = draft.choose.part(way)
+    if defect != "declared-shape" and _defect_of(draft, spoiled) != defect:  # The node broke another rule first.
         defect, (index, way) = "declared-shape", ways["declared-shape"][0]
-        spoiled = way()
+        spoiled = draft.choose.part(way)
     draft.nodes[index] = spoiled
-    return finish(draft, valid=False, declares_shapes=defect == "declared-shape")
+    return draft.choose.part(partial(finish, draft, valid=False, declares_shapes=defect == "declared-shape"))
 
 
 def _defect_of(draft: Draft, node: Node) -> str | None:

@@ -93,7 +93,7 @@ def slice_(draft: Draft, op: str, main: str) -> str:
             continue
         first, last = sorted((draft.choose.below(size), draft.choose.below(size)))
         step = draft.choose.pick((1, 2, 3, -1, -2)) if "strides" in draft.traits else 1
-        # Going backwards, an end of -1 would mean the last element.
+        # A backward slice that includes element 0 cannot end at -1, because that means the last element.
         start, end = (first, last + 1) if step > 0 else (last, first - 1 if first else -size - 1)
         cuts.append((draft.signed(start, size), start if draft.wants("empty tensors", 0.2) else end, step))
     starts, ends, steps = zip(*cuts, strict=True)

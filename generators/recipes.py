@@ -1,4 +1,4 @@
-"""How to add each op to a draft, given its main operand. Every shape is right by construction."""
+"""A recipe adds one op to a draft, given its main operand. Every shape is right by construction."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -14,17 +14,17 @@ from nnconform.graph.ops.table import OPS, family
 @dataclass(frozen=True)
 class Recipe:
     add: Callable[[Draft, str, str], str]
-    """Takes the draft, the op and the main operand, and returns the result."""
+    """It takes the draft, the op and the main operand, and returns the name of the result."""
     ranks: tuple[int, int] = (0, MAX_RANK)
-    """Of the main operand."""
+    """The lowest and the highest rank that the main operand may have."""
     filled: bool = False
     """The main operand must not be empty."""
     suits: Callable[[Draft, Shape], object] = lambda draft, shape: True
-    """Any further demand on its shape."""
+    """Whether the main operand's shape meets any further demand of the op."""
     start: Callable[[Draft], Shape] | None = None
-    """A shape that meets that demand."""
+    """It chooses a shape for a new main operand, where not every shape would do."""
     composite: bool = False
-    """It is several multiplications in a free order, so like a longer graph it gets no extreme values."""
+    """The op multiplies several times in any order. Extreme values could overflow in some orders, so it gets none."""
 
 
 NOT_FINITE = frozenset(("NaN", "infinities"))
@@ -39,7 +39,7 @@ def takes(draft: Draft, op: str, name: str) -> bool:
         return False
     if row.finite_only and draft.traits & NOT_FINITE:
         return False
-    if not type_.rank and row.attrs and "scalars" not in draft.traits:  # It has no axes to vary.
+    if not type_.rank and row.attrs and "scalars" not in draft.traits:  # A scalar has no axes to vary.
         return False
     needs_positive = row.domain() in ("positive", "divisor") and op != "Pow" and "any domain" not in draft.traits
     return (not needs_positive or name in draft.positive) and bool(recipe.suits(draft, type_.shape))
@@ -67,7 +67,7 @@ def _with_a_row(draft: Draft) -> Shape:
 
 
 def _with_axes_to_spare(draft: Draft) -> Shape:
-    """Axes can be out of order only if there are two, and it shows best if a third is left."""
+    """Unsorted axes need two axes to reduce, and a mistake shows best if a third axis remains."""
     return draft.shape(3 if draft.wants("unsorted axes") else 0)
 
 

@@ -7,7 +7,7 @@ from nnconform.graph.model import TensorType
 from nnconform.graph.ops.table import OPS
 
 _TYPICAL_STEPS = 80
-"""How far an operand usually is from its zero point. One that was computed bunches at about half that."""
+"""A new operand is typically this many steps from its zero point. A computed one is about half as far."""
 
 
 def likely_scale(op: str, operands: Sequence[TensorType], result: TensorType, is_computed: bool) -> float:

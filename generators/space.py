@@ -1,4 +1,4 @@
-"""The space of cases that a user asks for, and the corner of it that one case explores."""
+"""A space holds the cases that a user asks for. A swarm is the few ops and traits of it that one case uses."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -9,6 +9,8 @@ from nnconform.graph.errors import InputError, choose_name
 from nnconform.graph.model import DTYPES
 from nnconform.graph.ops.table import OPS
 
+GENERATOR = 2
+"""This number names which cases a seed gives. Raise it with any change that makes a seed give other cases."""
 MAX_NODES = 64
 DEFAULT_NODES = (1, 6)
 
@@ -56,13 +58,13 @@ TRAITS = {
     "extreme values": 0.2,
     "any domain": 0.08,
 }
-"""How often each trait is switched on. Most are off in any one case, so that no frequent bug masks the rest."""
+"""Each trait is on in this share of cases. Most are off in any one case, so no frequent defect masks the rest."""
 
 _WEIGHTS = {
     "linear": 5, "convolution": 4, "reduction": 4, "arithmetic": 3, "pooling": 3, "selection": 3,
     "conversion": 2, "layout": 2, "logical": 2, "normalization": 2, "resampling": 2,
 }  # fmt: skip
-"""How often an op of each family comes up, by how much it has to vary. Any other has a weight of 1."""
+"""An op comes up more often if its family has more to vary. A family that is not listed has a weight of 1."""
 
 
 @dataclass(frozen=True)
@@ -71,13 +73,16 @@ class Space:
     dtypes: tuple[str, ...]
     nodes: tuple[int, int]
     stretches: bool = False
-    """A motif may have more nodes than that, as no count was asked for."""
+    """Whether motifs may exceed `nodes`. They may if the user did not ask for a count."""
     avoided: frozenset[tuple[str, str]] = frozenset()
-    """Pairs of an op and a type."""
+    """The target lacks these pairs of an op and a type."""
     shares: tuple[tuple[str, float], ...] = tuple(TRAITS.items())
 
     def within(self, has: Callable[[str, str], bool]) -> "Space":
-        """The part of this space that a target has, unless that is nothing. `has` may give other shares of `traits`."""
+        """The part of this space that a target supports, or the whole space if it supports none of it.
+
+        If `has` has an attribute `traits`, its shares replace the usual ones.
+        """
         lacking = frozenset((op, dtype) for op in self.ops for dtype in self.dtypes_of(op) if not has(op, dtype))
         narrower = replace(self, avoided=lacking, shares=tuple((TRAITS | getattr(has, "traits", {})).items()))
         ops = tuple(op for op in self.ops if narrower.dtypes_of(op))
@@ -95,7 +100,7 @@ class Space:
         }
 
     def dtypes_of(self, op: str) -> list[str]:
-        """Empty for an op that is not in this space."""
+        """The types on which the op may run. An op outside this space has none."""
         return self._dtypes_by_op.get(op, [])
 
 
@@ -104,7 +109,7 @@ def space_of(
     dtypes: Iterable[str] | None = None,
     nodes: tuple[int, int] | None = None,
 ) -> Space:
-    """Checks the names. The order they are given in does not matter."""
+    """The space that a user names. An unknown name is an error, and the order of the names does not matter."""
     named_dtypes = set(DTYPES) if dtypes is None else {choose_name("dtype", name, DTYPES) for name in dtypes}
     allowed = tuple(dtype for dtype in DTYPES if dtype in named_dtypes)
     usable = {name for name, op in OPS.items() if named_dtypes.intersection(op.dtypes)}
@@ -128,6 +133,7 @@ class Swarm:
 
 def draw_swarm(choose: Choices, space: Space) -> Swarm:
     nodes = choose.between(*space.nodes)
-    # Few ops in many nodes give the chains that optimizers fold, such as one Transpose after another.
+    # With fewer ops than nodes, an op repeats. That gives chains that optimizers fold, such as two Transposes.
     ops = tuple(choose.pick(space.weighted_ops) for _ in range(choose.between(min(nodes, 2), nodes + 2)))
-    return Swarm(ops, frozenset(trait for trait, share in space.shares if choose.chance(share)), nodes)
+    traits = choose.part(lambda: frozenset(trait for trait, share in space.shares if choose.chance(share)))
+    return Swarm(ops, traits, nodes)

@@ -1,40 +1,60 @@
-"""The strategies, and the seeded batches that a campaign draws from them."""
+"""The public Hypothesis strategies, and the batches of cases that a campaign runs."""
 
-import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
+from itertools import count, islice
+from typing import Any
 
 import hypothesis
 from hypothesis import strategies as st
 
-from nnconform.generators.choices import Choices
+from nnconform.generators.choices import Choices, Seeded
+from nnconform.generators.drawn import Drawn
 from nnconform.generators.invalid import spoil
 from nnconform.generators.space import Space, space_of
 from nnconform.generators.valid import finish, grow
 from nnconform.graph.model import Case
+from nnconform.graph.text import case_lines
 
 INVALID_SHARE = 1 / 8
-_BYTES_PER_CASE = 96
-_BYTES_PER_NODE = 40
-_SIBLINGS = 32
-"""Cases of a batch that come from one example, as Hypothesis takes longer to draw one than we take to build it."""
+DRAWN_EVERY = 16
+"""Hypothesis draws one case in this many of a batch. It takes several times as long as the seeded source."""
+_EXAMPLES_PER_RUN = 8
+"""In a run of ten examples or more, Hypothesis would keep the first tenth of them small."""
 _TRIES_PER_CASE = 4
 
 
-def _choice_strings(space: Space) -> st.SearchStrategy[bytes]:
-    size = _BYTES_PER_CASE + _BYTES_PER_NODE * space.nodes[1]
-    return st.binary(min_size=size, max_size=size)
+class _ShownAsText(Case):
+    """Hypothesis and pytest print this case as the terminal does."""
+
+    def __repr__(self) -> str:
+        return "\n".join(case_lines(self))
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        with printer.indent(4):
+            for line in case_lines(self):
+                printer.break_()
+                printer.text(line)
 
 
-def _build(space: Space, invalid_share: float, data: bytes) -> Case:
-    choose = Choices(data)
+def _build(choose: Choices, space: Space, invalid_share: float) -> Case:
     invalid = choose.chance(invalid_share)
     draft = grow(choose, space)
-    return spoil(draft) if invalid else finish(draft)
+    return spoil(draft) if invalid else choose.part(partial(finish, draft))
 
 
-def _strategy(space: Space, invalid_share: float) -> st.SearchStrategy[Case]:
-    return _choice_strings(space).map(partial(_build, space, invalid_share))
+@st.composite
+def _case(draw: st.DrawFn, space: Space, invalid_share: float) -> Case:
+    case = _build(Drawn(draw), space, invalid_share)
+    return _ShownAsText(case.graph, case.runs)
+
+
+def _cases(space: Space, invalid_share: float) -> st.SearchStrategy[Case]:
+    """Each case is drawn as a unique list of one, because Hypothesis does not mutate the elements of such a list.
+
+    Otherwise four examples in five would be near copies of the one before, and a property would never meet some ops.
+    """
+    return st.lists(_case(space, invalid_share), min_size=1, max_size=1, unique_by=id).map(lambda cases: cases[0])
 
 
 def valid_cases(
@@ -44,7 +64,7 @@ def valid_cases(
     nodes: tuple[int, int] | None = None,
 ) -> st.SearchStrategy[Case]:
     """Valid graphs with their inputs. `nodes` is the least and the most nodes."""
-    return _strategy(space_of(ops, dtypes, nodes), 0)
+    return _cases(space_of(ops, dtypes, nodes), 0)
 
 
 def invalid_cases(
@@ -54,46 +74,57 @@ def invalid_cases(
     nodes: tuple[int, int] | None = None,
 ) -> st.SearchStrategy[Case]:
     """Graphs with exactly one defect, which a runtime must refuse."""
-    return _strategy(space_of(ops, dtypes, nodes), 1)
+    return _cases(space_of(ops, dtypes, nodes), 1)
 
 
 @lru_cache(maxsize=1)  # A long batch is run in several slices.
 def draw_batch(space: Space, seed: int, index: int, size: int) -> list[Case]:
     """`size` different cases, valid and invalid, that depend on nothing but the arguments.
 
-    Fewer only where the space has so few that they keep repeating.
+    The batch is shorter only if the space is so small that its cases keep repeating.
     """
     cases: list[Case] = []
-    by_outline: dict[object, list[Case]] = {}  # Only cases that look alike are worth a digest.
-    strings = _examples(_choice_strings(space), f"{seed}/{index}", size // _SIBLINGS + 1)
-    for _ in range(_TRIES_PER_CASE * _SIBLINGS):
-        for data in strings:
-            if len(cases) < size:
-                case = _build(space, INVALID_SHARE, data)
-                alike = by_outline.setdefault(tuple((node.op, node.type) for node in case.graph.nodes), [])
-                if all(case.digest != other.digest for other in alike):
-                    alike.append(case)
-                    cases.append(case)
-        # A sibling shares nothing with its elder, so the batch is as varied as if each had been drawn.
-        strings = [hashlib.shake_128(data).digest(len(data)) for data in strings if len(cases) < size]
+    by_outline: dict[object, list[Case]] = {}  # A digest is slow, so we compare only cases that look alike.
+    drawn, seeded = drawn_cases(space, f"{seed}/{index}"), seeded_cases(space, f"{seed}/{index}")
+    for position in range(size):
+        for case in islice(seeded if position % DRAWN_EVERY else drawn, _TRIES_PER_CASE):
+            alike = by_outline.setdefault(tuple((node.op, node.type) for node in case.graph.nodes), [])
+            if all(case.digest != other.digest for other in alike):
+                alike.append(case)
+                cases.append(case)
+                break
     return cases
 
 
-def _examples(strategy: st.SearchStrategy[bytes], seed: str, number: int) -> list[bytes]:
-    examples: list[bytes] = []
+def seeded_cases(space: Space, seed: str) -> Iterator[Case]:
+    """An endless stream of valid and invalid cases from the fast source."""
+    choose = Seeded(seed)
+    while True:
+        yield _build(choose, space, INVALID_SHARE)
+
+
+def drawn_cases(space: Space, seed: str) -> Iterator[Case]:
+    """An endless stream of valid and invalid cases that Hypothesis draws."""
+    for run in count():
+        for case in _examples(_cases(space, INVALID_SHARE), f"{seed}/{run}"):
+            yield Case(case.graph, case.runs)
+
+
+def _examples(strategy: st.SearchStrategy[Case], seed: str) -> list[Case]:
+    examples: list[Case] = []
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
-        hypothesis.settings.get_profile("default"),  # Not the profile that CI=true or a conftest selects.
-        max_examples=number + 1,
+        hypothesis.settings.get_profile("default"),  # CI=true or a conftest may have selected another profile.
+        max_examples=_EXAMPLES_PER_RUN + 1,
         phases=[hypothesis.Phase.generate],
         database=None,
         deadline=None,
         suppress_health_check=list(hypothesis.HealthCheck),
     )
     @hypothesis.given(strategy)
-    def collect(example: bytes) -> None:
+    def collect(example: Case) -> None:
         examples.append(example)
 
     collect()
-    return examples[1:]  # The first is always the simplest, whatever the seed.
+    return examples[1:]  # The first example is the same, whatever the seed.

@@ -1,25 +1,46 @@
-"""Growing a valid graph, one node or one motif after another."""
+"""A valid graph grows by one node or one motif at a time."""
+
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from nnconform.generators.choices import Choices
 from nnconform.generators.draft import ROOMY_ELEMENTS, Draft
-from nnconform.generators.motifs.steps import draw_motifs, needs_finite, node_count, ops_of
+from nnconform.generators.motifs.steps import Step, draw_motifs, needs_finite, node_count, ops_of
 from nnconform.generators.motifs.weaving import Weaver
 from nnconform.generators.recipes import NOT_FINITE, RECIPES, first_operand, takes
-from nnconform.generators.space import Space, draw_swarm
-from nnconform.graph.model import Case
+from nnconform.generators.space import Space, Swarm, draw_swarm
+from nnconform.graph.model import STORAGE, Array, Case, TensorType
 from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import resizing_fault
+
+_SHORT = 2
+"""A graph of at most this many nodes tests kernels, so it gets large tensors. A longer one tests the optimizer."""
 
 
 def grow(choose: Choices, space: Space) -> Draft:
     swarm = draw_swarm(choose, space)
-    motifs = draw_motifs(choose, space, swarm.traits)
-    motif_nodes = node_count(motifs)
-    nodes, traits = max(swarm.nodes, motif_nodes), swarm.traits
-    if motifs and choose.chance(0.5):  # Alone, it is less likely to be declined or masked for another node's sake.
-        nodes = max(space.nodes[0], motif_nodes)
+    motifs = choose.part(partial(draw_motifs, choose, space, swarm.traits))
+    swarm = choose.part(partial(_adjusted, choose, space, swarm, motifs))
+    draft = Draft(choose, space, swarm.traits, ROOMY_ELEMENTS if swarm.nodes <= _SHORT else ROOMY_ELEMENTS // 4)
+    if motifs:
+        motif_nodes = node_count(motifs)
+        before = choose.part(partial(choose.between, 0, swarm.nodes - motif_nodes))
+        _extend(draft, swarm.ops, before, 0, space.nodes[1] - motif_nodes)
+    for motif in motifs:
+        choose.part(partial(_weave, draft, motif))
+    _extend(draft, swarm.ops, swarm.nodes, space.nodes[0], max(space.nodes[1], swarm.nodes))
+    if draft.dropped:
+        _drop_nodes(draft)
+    return draft
+
+
+def _adjusted(choose: Choices, space: Space, swarm: Swarm, motifs: list[Step]) -> Swarm:
+    """The swarm with a count of nodes and traits that suit its ops and the motifs."""
+    nodes, traits = max(swarm.nodes, node_count(motifs)), swarm.traits
+    if motifs and choose.chance(0.5):  # When motifs stand alone, no other node can get them declined or mask them.
+        nodes = max(space.nodes[0], node_count(motifs))
     if motifs and choose.chance(0.5):  # Most rewrites apply only to constants.
         traits |= {"only constants beside"}
     if nodes > 1 or any(RECIPES[op].composite for op in swarm.ops):  # A legal rewrite may overflow on such values.
@@ -28,21 +49,73 @@ def grow(choose: Choices, space: Space) -> Draft:
         traits -= NOT_FINITE
     if any(OPS[op].saturates for op in set(swarm.ops).union(*map(ops_of, motifs))) and choose.chance(0.75):
         traits |= {"mild values"}
-    # A short graph tests kernels, which need large tensors. A longer one tests the optimizer, which does not.
-    is_short = nodes < 3
-    if is_short and not motifs and choose.chance(0.4):
+    if nodes <= _SHORT and not motifs and choose.chance(0.4):
         traits |= {choose.pick(("vector lengths", "vector lengths", "long axes"))}
-    draft = Draft(choose, space, traits, ROOMY_ELEMENTS if is_short else ROOMY_ELEMENTS // 4)
-    if motifs:
-        _extend(draft, swarm.ops, choose.below(nodes - motif_nodes + 1))
-    for motif in motifs:
+    return replace(swarm, nodes=nodes, traits=traits)
+
+
+def _weave(draft: Draft, motif: Step) -> None:
+    if draft.choose.usually(True):
         Weaver(draft, motif).weave()
-    _extend(draft, swarm.ops, nodes)
-    return draft
+
+
+def _extend(draft: Draft, ops: tuple[str, ...], wanted: int, least: int, most: int) -> None:
+    """Adds nodes until there are as many as wanted. A source that shrinks may stop anywhere within the limits."""
+    for _ in range(most + 1):  # A turn may add no node, so the count of nodes alone would not end the loop.
+        count = len(draft.nodes)
+        goes_on = draft.choose.usually(count < wanted) and count < most
+        if not goes_on and count >= least:
+            break
+        draft.choose.part(partial(_add_node, draft, ops, is_needed=count < least))
+
+
+def _add_node(draft: Draft, ops: tuple[str, ...], is_needed: bool) -> None:
+    if draft.choose.usually(True) or is_needed:
+        earlier, takers = draft.choose.part(partial(_continuation, draft, ops))
+        op = draft.choose.pick_among(ops, takers)
+        main = draft.choose.part(lambda: earlier or first_operand(draft, op))
+        draft.step(partial(RECIPES[op].add, draft, op, main))
+
+
+def _continuation(draft: Draft, ops: tuple[str, ...]) -> tuple[str | None, tuple[str, ...]]:
+    """The tensor that the next node reads, if any will do, and the ops that take it. It is usually the latest."""
+    names = [node.output for node in reversed(draft.nodes) if not draft.is_worn(node.output)]
+    if names and draft.wants("shared tensors", 0.3):
+        names = draft.choose.shuffled(names)
+    for name in [*names, *list(draft.inputs)[:1]]:
+        if takers := tuple(op for op in ops if takes(draft, op, name)):
+            return name, takers
+    return None, ops
+
+
+def _drop_nodes(draft: Draft) -> None:
+    """Replaces the result of each dropped node with an input of its type, while more than the fewest nodes remain.
+
+    This comes last and makes no choices, so dropping one node changes no other. That is how a motif shrinks.
+    """
+    nodes, draft.nodes = draft.nodes, []
+    spare, names = len(nodes) - draft.space.nodes[0], dict[str, str]()
+    samples = draft.constants | {name: runs[0] for name, runs in draft.inputs.items()}
+    for node in nodes:
+        samples[node.output] = _sample([samples[name] for name in node.inputs], node.type)
+        if node.output in draft.dropped and spare > 0:
+            spare -= 1
+            values = abs(samples[node.output]) if node.output in draft.positive else samples[node.output]
+            names[node.output] = draft.input(values, values, quant=node.type.quant)
+        else:
+            inputs = [names.get(name, name) for name in node.inputs]
+            names[node.output] = draft.node(node.op, *inputs, declared=node.type, **node.attrs)
+
+
+def _sample(operands: list[Array], result: TensorType) -> Array:
+    """Values that can stand for a result. They come from an operand that is not plain, as a failure may need those."""
+    storage = STORAGE[result.dtype]
+    telling = (values for values in operands if values.dtype == storage and (values != 1).any())
+    return np.resize(next(telling, np.ones(1, storage)), result.shape)
 
 
 def finish(draft: Draft, valid: bool = True, declares_shapes: bool = False) -> Case:
-    """Every result that nothing reads becomes an output. `declares_shapes` overrides the draft's own choice."""
+    """Every result that no node reads becomes an output. `declares_shapes` overrides the trait "inferred shapes"."""
     read = {name for node in draft.nodes for name in node.inputs}
     outputs = [n.output for n in draft.nodes if n.output not in read or draft.wants("escaping intermediates")]
     outputs = draft.choose.shuffled(outputs)
@@ -55,27 +128,10 @@ def finish(draft: Draft, valid: bool = True, declares_shapes: bool = False) -> C
 
 
 def _grow_batch(draft: Draft) -> None:
-    """Lengthen the first axis for the second run, in the first input and those that line up with it."""
+    """Lengthens the first axis in the second run, for the first input and any of the same rank and batch size."""
     shapes = {name: draft.types[name].shape for name in draft.inputs if draft.types[name].size}
     first, extra = next(filter(None, shapes.values()), None), draft.choose.between(1, 3)
     for name, shape in shapes.items():
         if first and (len(shape), shape[:1]) == (len(first), first[:1]):
             one, other = draft.inputs[name]
             draft.inputs[name] = (one, np.concatenate([other, one]).take(range(shape[0] + extra), 0, mode="wrap"))
-
-
-def _extend(draft: Draft, ops: tuple[str, ...], nodes: int) -> None:
-    while len(draft.nodes) < nodes:
-        op, main = _continuation(draft, ops) or (op := draft.choose.pick(ops), first_operand(draft, op))
-        RECIPES[op].add(draft, op, main)
-
-
-def _continuation(draft: Draft, ops: tuple[str, ...]) -> tuple[str, str] | None:
-    """An op and an existing tensor for it: the latest that any op takes, or sometimes a branch off another."""
-    names = [node.output for node in reversed(draft.nodes) if not draft.is_worn(node.output)]
-    if names and draft.wants("shared tensors", 0.3):
-        names = draft.choose.shuffled(names)
-    for name in [*names, *list(draft.inputs)[:1]]:
-        if takers := [op for op in ops if takes(draft, op, name)]:
-            return draft.choose.pick(takers), name
-    return None

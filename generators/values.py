@@ -1,11 +1,14 @@
-"""Filling tensors. Values are distinct and lopsided, so that a swapped axis or operand shows."""
+"""The values of tensors are distinct and asymmetric, so that a swapped axis or operand shows."""
 
-from collections.abc import Callable, Mapping, Set
+import math
+from collections.abc import Mapping, Set
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from numpy.random import Generator
 
+from nnconform.generators.choices import Choices, Fill
 from nnconform.graph.model import QUANTIZED, STORAGE, Array, Shape, TensorType
 from nnconform.graph.ops import table
 
@@ -18,7 +21,7 @@ _SPECIAL_FLOATS = {
 }
 _EXTREMES = (1e-40, 1e-30, 1e-6, 1e-3, 17.0, 50.0, 87.0, 100.0, 1e4, 1e10, 1e30, 3e38)
 _FLOODED_SHARE = 0.12
-"""Of the tensors that get special values, so many hold nothing but one. That shows what a loop starts from."""
+"""This share of the tensors with special values holds just one of them, which exposes a loop's initial value."""
 
 
 def _signs(rng: Generator, size: int) -> Array:
@@ -32,11 +35,11 @@ def _whole(rng: Generator, size: int) -> Array:
 
 
 def _whole_factors(rng: Generator, size: int) -> Array:
-    # Few enough above 1 that even the product of all of them is exact.
+    # At most eight factors are above 1, so even the product of all of them is exact.
     return np.where(rng.permutation(size) < 8, rng.integers(2, 6, size), 1) * _signs(rng, size)
 
 
-_WHOLE: Mapping[Domain, Callable[[Generator, int], Array]] = {
+_WHOLE: Mapping[Domain, Fill] = {
     "any": _whole,
     "positive": lambda rng, size: rng.integers(1, 7, size),
     "divisor": lambda rng, size: rng.integers(1, 8, size) * _signs(rng, size),
@@ -46,7 +49,7 @@ _WHOLE: Mapping[Domain, Callable[[Generator, int], Array]] = {
     "whole exponent": lambda rng, size: rng.integers(0, 4, size),
 }
 
-_REAL: Mapping[Domain, Callable[[Generator, int], Array]] = {
+_REAL: Mapping[Domain, Fill] = {
     "any": lambda rng, size: (rng.random(size) - 0.4) * (2, 6, 16)[int(rng.random() * 3)],
     "positive": lambda rng, size: 0.2 + 3 * rng.random(size),
     "divisor": lambda rng, size: (0.25 + 4 * rng.random(size)) * _signs(rng, size),
@@ -60,23 +63,36 @@ _REAL: Mapping[Domain, Callable[[Generator, int], Array]] = {
 class Filler:
     """Fills the tensors of one case."""
 
-    def __init__(self, seed: int, traits: Set[str]) -> None:
-        self._rng, self._traits = np.random.default_rng(seed), traits
-        # Shared by all operands, so that comparisons meet values that are equal or differ in the last bits.
-        self._large = int(2 ** self._rng.uniform(24, 27))
-        self._tied = self._rng.integers(1, 7, 2)
+    def __init__(self, choose: Choices, traits: Set[str]) -> None:
+        self._choose, self._traits = choose, traits
+        # All operands share these, so that comparisons meet values that are equal or differ in the last bits.
+        self._large = int(2 ** (24 + 3 * choose.below(1000) / 1000))
+        self._tied = np.array([choose.between(1, 6) for _ in range(2)])
 
     def fill(self, type_: TensorType, domain: Domain) -> Array:
-        rng, size, storage = self._rng, type_.size, STORAGE[type_.dtype]
+        return self._choose.values(partial(self._elements, type_.dtype, domain), type_.size).reshape(type_.shape)
+
+    def integers(self, shape: Shape, low: int, high: int) -> Array:
+        """Each is at least `low` and below `high`. They shrink to 0, which must be in that range."""
+        one_more = self._choose.values(lambda rng, size: rng.integers(low, high, size, np.int32) + 1, math.prod(shape))
+        return (one_more - 1).reshape(shape)
+
+    def scales(self, count: int) -> tuple[float, ...]:
+        exponents = -1 - self._choose.values(lambda rng, size: rng.uniform(1, 6, size), count)
+        exact = "small integers" in self._traits
+        return tuple(np.exp2(np.rint(exponents) if exact else exponents).astype(np.float32).tolist())
+
+    def _elements(self, dtype: str, domain: Domain, rng: Generator, size: int) -> Array:
+        storage = STORAGE[dtype]
         if storage.kind == "b":
-            return (rng.random(size) < 0.5).reshape(type_.shape)
-        if type_.dtype in QUANTIZED:  # Not -128, which TFLite forbids in weights.
+            return rng.random(size) < 0.5
+        if dtype in QUANTIZED:  # TFLite forbids -128 in weights.
             limits = np.iinfo(storage)
-            return rng.integers(max(limits.min, -127), limits.max + 1, size).astype(storage).reshape(type_.shape)
-        # In float16 a sum of reals soon has a bound that accepts anything.
+            return rng.integers(max(limits.min, -127), limits.max + 1, size).astype(storage)
+        # A long float16 tensor gets whole values, because the bounds of a long sum of fractions accept anything.
         whole = storage.kind == "i" or "small integers" in self._traits or (storage.itemsize == 2 and size > 32)
         values = (_WHOLE if whole else _REAL)[domain](rng, size).astype(np.int64 if storage.kind == "i" else np.float64)
-        if "any domain" in self._traits and (storage.kind, domain) != ("i", "divisor"):  # That would trap.
+        if "any domain" in self._traits and (storage.kind, domain) != ("i", "divisor"):  # A zero divisor would trap.
             strays = rng.random(size) < 0.2
             values[strays] = (_WHOLE if whole else _REAL)["any"](rng, size)[strays]
         is_mild = storage.kind == "f" and "mild values" in self._traits
@@ -91,15 +107,7 @@ class Filler:
                 else:
                     chosen = rng.random(size) < (0.1 if size > 16 else 0.3)
                     values[chosen] = rng.choice(specials, int(chosen.sum()))
-        return values.astype(storage).reshape(type_.shape)
-
-    def integers(self, shape: Shape, low: int, high: int) -> Array:
-        return np.asarray(self._rng.integers(low, high, shape, np.int32))
-
-    def scales(self, count: int) -> tuple[float, ...]:
-        exponents = self._rng.uniform(-7, -2, count)
-        exact = "small integers" in self._traits
-        return tuple(np.exp2(np.rint(exponents) if exact else exponents).astype(np.float32).tolist())
+        return values.astype(storage)
 
     def _specials(self, storage: np.dtype[Any]) -> list[Array]:
         specials = {"ties": self._tied, "zeros": np.zeros(1)}
@@ -108,7 +116,7 @@ class Filler:
             if "extreme values" in self._traits:
                 extremes = [value for value in _EXTREMES if value < float(np.finfo(storage).max)]
                 specials["extreme values"] = np.outer(extremes, (1, -1)).ravel()
-        else:  # Past what a float32 holds exactly, or for int64 past an int32 or a float64.
+        else:  # A float32 cannot hold these exactly. Those of an int64 do not fit an int32, or even a float64.
             large = self._large << (0 if storage.itemsize == 4 else (8, 30)[self._large % 2])
             specials["large integers"] = (large + np.arange(4)) * np.array([1, 1, 1, -1])
         return [values for trait, values in specials.items() if trait in self._traits]

@@ -1,4 +1,4 @@
-"""Motifs as trees of steps, and which of them a case gets."""
+"""A motif is parsed into a tree of steps. This module also chooses the motifs that a case gets."""
 
 import ast
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ class Step:
     operands: tuple["Step | float | str", ...]
 
     def steps(self) -> list["Step"]:
-        """Itself and every step below it, each once."""
+        """This step and every step below it, each listed once."""
         below = (step for operand in self.operands if isinstance(operand, Step) for step in operand.steps())
         return list(dict.fromkeys([*below, self]))
 
@@ -48,7 +48,7 @@ def _parse(expression: ast.expr) -> Step | float | str:
 
 @cache
 def motifs_of(space: Space, texts: tuple[str, ...] = sum(MOTIFS.values(), ())) -> list[Step]:
-    """Those that fit the space, and whose every step has an op in it."""
+    """The motifs that are short enough for the space and have an op of the space for every step."""
     parsed = [_parse(ast.parse(text, mode="eval").body) for text in texts]
     return [
         motif
@@ -61,12 +61,12 @@ def motifs_of(space: Space, texts: tuple[str, ...] = sum(MOTIFS.values(), ())) -
 
 @cache
 def _weighted_motifs(space: Space) -> list[Step]:
-    """Those around a matrix product count twice, as a third of public bug reports need one."""
+    """A motif with a matrix product counts twice, because a third of public bug reports need such a product."""
     return motifs_of(space) + [motif for motif in motifs_of(space) if "MatMul" in ops_of(motif)]
 
 
 def draw_motifs(choose: Choices, space: Space, traits: frozenset[str]) -> list[Step]:
-    """As many as the traits ask for and the space has room for. One rewrite often prepares for the next."""
+    """Chooses as many motifs as the traits ask for and the space allows. One rewrite often enables the next."""
     if "a motif" not in traits or not (motifs := _weighted_motifs(space)):
         return []
     drawn, tails = [], motifs_of(space, TAILS)
@@ -89,7 +89,7 @@ def is_in(space: Space, name: str) -> bool:
 
 
 def needs_finite(motif: Step) -> bool:
-    """Whether some step has no op to choose that is specified on NaN and infinities."""
+    """Whether the motif has a step whose ops are all unspecified on NaN and infinities."""
     return any(all(name in OPS and OPS[name].finite_only for name in step.choices) for step in motif.steps())
 
 

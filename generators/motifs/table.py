@@ -1,14 +1,19 @@
-"""Motifs: the families of subgraph that optimizers rewrite. `steps.py` reads them; `weaving.py` builds them.
+"""Motifs are the families of subgraph that optimizers rewrite. `steps.py` parses them and `weaving.py` builds them.
 
-`x` is the motif's input and `k` a constant one. `Op(a)` lets the op's recipe choose its other operands and its
-attributes; `Op(a, b)` names the operands. `(A | B)` is either op, and a name in capitals is any of a group. An
-expression written twice is one node. The swarm's traits then bend shapes, types and wiring, as in any other graph.
+`Op(a)` lets the op's recipe choose its other operands and its attributes, while `Op(a, b)` names the operands.
+`(A | B)` is either op, and a name in capitals is any op of that group. An expression that is written twice is one
+node. The swarm's traits vary the shapes, types and wiring, as they do in any other graph.
 
+    x, k         the motif's input, and an input that is a constant
     a number     a constant, usually a scalar
     channels     a constant with a value for each channel of the other operand
-    swap(a)      transposes the last two axes           border(a)   pads the height and width
-    mean(a)      over the motif's axes, kept            total(a), peak(a)   the sum and the largest, likewise
-    undo(a)      the inverse of the node that gave a    twin(a)     another node just like it
+    swap(a)      a Transpose of the last two axes
+    border(a)    a Pad of the height and the width
+    mean(a)      a ReduceMean that keeps its axes; all reductions in one motif have the same axes
+    total(a)     a ReduceSum of that kind
+    peak(a)      a ReduceMax of that kind
+    undo(a)      the inverse of the node that gave a
+    twin(a)      a copy of the node that gave a
 """
 
 from nnconform.graph.ops.table import family
@@ -123,4 +128,4 @@ MOTIFS = {
 }
 
 TAILS = ("(Add | BiasAdd)(x, channels)", "ARITHMETIC(x, channels)", "CLAMP(x)", "(RESHAPE | Transpose)(x)")
-"""What follows a layer in real models, and gets fused into whatever a motif was rewritten to."""
+"""These follow a layer in real models. An optimizer may fuse one into the result of rewriting a motif."""

@@ -1,4 +1,4 @@
-"""Building a motif into a draft."""
+"""A weaver builds one motif into a draft."""
 
 from collections.abc import Callable, Mapping
 
@@ -35,18 +35,21 @@ class Weaver:
             built: dict[Step | float | str, str] = {operand: self._operand(operand, choices[0]) for operand in tensors}
             main = next(iter(built.values()))
             results = (self._try(name, step, built, main) for name in choices)
-            self._built[step] = next(filter(None, results), main)
+            self._built[step] = self._draft.step(lambda: next(filter(None, results), main))
         return self._built[step]
 
     def _operand(self, operand: Step | float | str, reader: str) -> str:
         if isinstance(operand, Step):
             return self._build(operand)
         if (name := str(operand)) not in self._built:
-            self._built[name] = self._input(op_of(reader), constant=name == "k")
+            self._built[name] = self._draft.choose.part(lambda: self._input(op_of(reader), constant=name == "k"))
         return self._built[name]
 
     def _input(self, reader: str, constant: bool) -> str:
-        """Often, and for a tail always, the latest tensor if it will do. Or else one that suits the choosiest step."""
+        """The motif's input is the latest tensor, or else a new one that suits the step which takes the fewest ranks.
+
+        A tail takes the latest tensor whenever it can, and any other motif does so half the time.
+        """
         draft = self._draft
         ops = [[op for op in map(op_of, choices) if draft.space.dtypes_of(op)] for choices in self._choices.values()]
         choosiest = min((choices[0] for choices in ops if choices), key=_breadth)
@@ -66,7 +69,7 @@ class Weaver:
             fits = name not in SPECIAL_OPS or takes(draft, SPECIAL_OPS[name], main)
             return _SPECIAL[name](self, main) if fits else None
         if len(step.operands) == 1:
-            # The motif itself sees to it that what reaches a root or a logarithm is positive.
+            # Each motif with a square root is written so that its operand is positive.
             draft.positive |= {main} if name in ("Sqrt", "Rsqrt") else set()
             return RECIPES[name].add(draft, name, main) if takes(draft, name, main) else None
         dtype = draft.types[built[step.operands[-1]] if name == "Where" else main].dtype
@@ -92,22 +95,23 @@ class Weaver:
             shape = draft.beside(type_.shape) if draft.choose.chance(0.25) else (1,) * draft.choose.below(2)
             if draft.wants("one-element constants") or draft.wants("different ranks", 0.3):
                 shape = (1,) * draft.choose.between(1, min(type_.rank + 1, MAX_RANK))
-            if type_.quant:  # One step from the zero point.
+            if type_.quant:  # The scale is chosen so that the number is one step from the zero point.
                 step = Quant((float(np.float32(abs(operand) or 1)),), int(operand < 0))
                 return draft.constant(np.full(shape, operand > 0, STORAGE[type_.dtype]), step)
             values = np.full(shape, operand if type_.dtype in FLOATS else np.ceil(operand), type_.dtype)
-            values.reshape(-1)[-1:] += draft.choose.chance(0.06)  # A rewrite may look at the first element, or none.
+            # The last element is sometimes off by one, which a rewrite may fail to check.
+            values.reshape(-1)[-1:] += draft.choose.chance(0.06)
             return draft.constant(values)
         quant = type_.quant and draft.quant(type_.dtype)
         return draft.parameter(type_.dtype, self._channels(type_.shape), "divisor", quant)
 
     def _channels(self, beside: Shape) -> Shape:
-        """The shape of a bias, or one that a rewrite might take for it."""
+        """The shape of a bias, or a shape that a rewrite might mistake for one."""
         draft = self._draft
         if draft.choose.chance(0.25):
             return draft.beside(beside)
         count, *inner = (beside[1], 1, 1) if len(beside) == 4 and draft.layout == "NCHW" else beside[-1:] or (1,)
-        if draft.choose.chance(0.5 if count == 1 else 0.15):  # One value for many channels, or many for one.
+        if draft.choose.chance(0.5 if count == 1 else 0.15):  # The bias or the tensor then has to broadcast.
             count = draft.size(max(draft.room // extent(beside), 1)) if count == 1 else 1
         most_ones = min(len(beside) + 1, MAX_RANK) - 1 - len(inner)
         return (1,) * (draft.choose.between(0, most_ones) if draft.wants("different ranks") else 0) + (count, *inner)

@@ -12,7 +12,8 @@ Pair = tuple[Shape, Shape]
 _SHAPES = [shape for rank in range(4) for shape in product((2, 3, 1, 0), repeat=rank)]
 _PAIRS = list(product(_SHAPES, _SHAPES))
 _FAMILIES = (
-    # Only ops that nearly every runtime has, as each pair goes to one of them. The digits say which shape goes where.
+    # Each pair goes to only one op of a family, so we list only ops that nearly every runtime has.
+    # The digits say which shape of the pair each operand gets.
     ("float32", "plain", [(op, "01") for op in ("Add", "Sub", "Mul", "Div", "Max", "Min")]),
     (
         "float32",
@@ -29,7 +30,11 @@ def compatible() -> Iterator[Outline]:
 
 
 def incompatible() -> Iterator[Outline]:
-    """A class is the two ranks, the last axis that clashes, its two sizes, and whether the element counts agree."""
+    """One pair stands for each class of pairs that do not broadcast.
+
+    The pairs of a class agree in their ranks, in the last axis that clashes, in its two sizes, and in whether the
+    two shapes have equally many elements.
+    """
     classes: dict[object, Pair] = {}
     for a, b in _PAIRS:
         if clashes := _clashes((a, b)):
@@ -43,7 +48,10 @@ def _clashes(pair: Pair) -> list[tuple[int, int, int]]:
 
 
 def _for_each_family(pairs: Sequence[Pair]) -> Iterator[Outline]:
-    """Ops, holdings and ways to declare shapes take turns. What a runtime may lack as a whole stays together."""
+    """The pairs take turns among the ops, the ways to hold operands, and declared or inferred shapes.
+
+    They are sorted so that a feature that a runtime may lack, such as empty tensors, fills consecutive cases.
+    """
     ordered = sorted(pairs, key=lambda pair: (0 in pair[0] + pair[1], () in pair, len(pair[0]) != len(pair[1])))
     for dtype, data, members in _FAMILIES:
         for position, (op, places) in enumerate(members):

@@ -1,4 +1,4 @@
-"""Pairwise covering. A library's choice of rows could change with its version, and ours must not."""
+"""We cover all pairs with our own code, because a library could choose other rows in its next version."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -21,7 +21,7 @@ def _rows(sizes: tuple[int, ...]) -> list[list[int]]:
         row = dict(min(unmet))
         for factor, choices in enumerate(levels):
             if factor not in row:
-                turn = len(rows) % len(choices)  # So that ties do not all go to the first level.
+                turn = len(rows) % len(choices)  # This keeps ties from all going to the first level.
                 gains = {c: sum(_pair(c, other) in unmet for other in row.items()) for c in choices[turn:] + choices}
                 row[factor] = max(gains, key=gains.__getitem__)[1]
         unmet -= set(combinations(sorted(row.items()), 2))

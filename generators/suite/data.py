@@ -9,7 +9,7 @@ import numpy as np
 from nnconform.graph.model import STORAGE, Array, Shape
 
 Fill = Callable[[Array], Array]
-"""From numbers that are spread evenly over 0 to 65535."""
+"""A fill makes values from numbers that are spread evenly over 0 to 65535."""
 
 
 def _sign(n: Array) -> Array:
@@ -17,7 +17,7 @@ def _sign(n: Array) -> Array:
 
 
 def _plain_floats(n: Array) -> Array:
-    return (n - 32767.5) / 4100  # Never 0, past Relu6's limit, and not a short fraction.
+    return (n - 32767.5) / 4100  # These are never 0 or a short fraction, and some exceed Relu6's limit.
 
 
 def _plain_integers(n: Array) -> Array:
@@ -57,7 +57,7 @@ _FILLS: Mapping[str, Mapping[str, Fill]] = {
 
 
 def filled(key: str, dtype: str, shape: Shape, data: str) -> Array:
-    """Data that means nothing for the type is plain."""
+    """If the type has no such kind of data, the operand gets plain data."""
     fills = _FILLS[dtype.rstrip("0123456789")]
     numbers = np.frombuffer(hashlib.shake_128(key.encode()).digest(2 * math.prod(shape)), "<u2").astype(np.int64)
     return fills.get(data, fills["plain"])(numbers).astype(STORAGE[dtype]).reshape(shape)

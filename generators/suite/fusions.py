@@ -1,4 +1,4 @@
-"""What optimizers fuse: a producer with an activation, and FullyConnected with a bias."""
+"""These cases hold what optimizers fuse: a producer with an activation, and FullyConnected with a bias."""
 
 from collections.abc import Iterator
 from itertools import product

@@ -29,7 +29,7 @@ REGRESSIONS: Mapping[str, str] = {
     "old-ort-empty-times-vector": "rejected-valid",
     "converter-scalar-plus-constant": "rejected-valid",
     "converter-l2-after-transpose": "wrong-value",
-    # Long since fixed in Arm NN and Samsung's runtimes. Each lives on as the built-in runtime's fault of that name.
+    # Real runtimes fixed these long ago. The built-in runtime can imitate each, as the fault of the same name.
     "fixed-fc-bias-shape": "wrong-value",
     "fixed-runtime-operand-not-broadcast": "wrong-value",
     "fixed-reduce-first-axis-only": "wrong-shape",
@@ -41,7 +41,7 @@ REGRESSIONS: Mapping[str, str] = {
     "fixed-broadcast-zero-takes-max": "rejected-valid",
     "fixed-declared-shape-unchecked": "accepted-invalid",
 }
-"""Real defects, each with the kind of failure that it was."""
+"""Each of these real defects is listed with the kind of failure that it caused."""
 
 _GROUPS: Mapping[str, tuple[Callable[[], Iterator[Outline]], int]] = {
     "pairwise": (pairwise, 23),
@@ -51,7 +51,7 @@ _GROUPS: Mapping[str, tuple[Callable[[], Iterator[Outline]], int]] = {
     "invalid": (invalid, 13),
     "broadcast": (compatible, 149),
 }
-"""The quick suite takes one case in so many, and the first of each op."""
+"""The number is a stride. The quick suite takes the cases at that stride, and the first case of each op."""
 
 
 @dataclass(frozen=True, slots=True)

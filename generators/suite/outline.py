@@ -1,4 +1,4 @@
-"""A case in a few words, from which both its name and the case itself are made."""
+"""An outline describes a case in a few words. Both the case and its name are made from it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -29,7 +29,7 @@ _MIDDLE = {"qint8": 0, "quint8": 128}
 class Step:
     op: str
     operands: tuple[Shape | int, ...]
-    """The shape of a new operand, or the position of an earlier step."""
+    """Each is the shape of a new operand, or the position of an earlier step."""
     attrs: Attrs
 
     def words(self) -> Iterator[str]:
@@ -54,7 +54,7 @@ class Outline:
     held: Held = "inputs"
     data: str = "plain"
     rest_data: str = ""
-    """For the operands after the first, if it differs."""
+    """The operands after the first get this kind of data, if it is given."""
     rest_dtype: str = ""
     per_channel: bool = False
     inferred: bool = False
@@ -62,7 +62,7 @@ class Outline:
     exposed: bool = False
     """Every step is an output."""
     declared: Shape | None = None
-    """An untrue shape for the last step."""
+    """The last step declares this wrong shape, if it is given."""
 
     @property
     def name(self) -> str:
@@ -109,7 +109,7 @@ class Outline:
         key = f"{key} {len(builder.types)}"
         if self.held == ("constant-first" if is_first else "constant-rest"):
             return builder.constant(filled(key, dtype, shape, data), quant)
-        # A second run shows values that were baked in, unless there are none.
+        # A second run shows whether the runtime kept values from the first. An empty operand needs only one run.
         is_empty = any(0 in operand for operand in reader.operands if isinstance(operand, tuple))
         return builder.input(*(filled(f"{key} {run}", dtype, shape, data) for run in range(2 - is_empty)), quant=quant)
 

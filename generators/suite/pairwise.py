@@ -1,4 +1,4 @@
-"""Each op alone, in cases where every type, form, holding and kind of data meets every other."""
+"""Each op runs alone, on every pair of a type, a form, a way to hold operands and a kind of data."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
@@ -55,7 +55,7 @@ _POOL = [_form((1, 5, 6, 5), kernel=(3, 3)), _form((2, 4, 5, 2), kernel=(2, 3)),
 
 def _each(ops: str, dtypes: Sequence[str], forms: Sequence[Step], **factors: Sequence[Any]) -> Iterator[Outline]:
     """A factor is a field of `Outline`, or else an attribute."""
-    # What runtimes lack comes first, and so changes slowest.
+    # The factors that a runtime may lack come first, so the cases that it declines are consecutive.
     leading = {"dtype": dtypes, "held": factors.pop("held", HOLDINGS[:1]), "form": forms}
     for op, row in product(ops.split(), list(all_pairs(**leading, **factors, inferred=_BOTH))):
         form = row["form"]

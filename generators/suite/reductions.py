@@ -15,7 +15,7 @@ _ROWS = (
     ("ReduceSum", "float32", _UNEQUAL, True),
     ("ReduceMax", "float32", _EQUAL, True),
 )
-"""The last column counts every other axis from the end."""
+"""If the last column is True, every second axis is written as a negative number."""
 
 
 def reductions() -> Iterator[Outline]:

@@ -1,22 +1,28 @@
+import hashlib
 import random
+import subprocess
+import sys
 from collections import Counter
+from itertools import islice
 
+import numpy as np
 import pytest
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 
 from nnconform import InputError, invalid_cases, valid_cases
 from nnconform.backends.op_support import CONVERTER
 from nnconform.conformance.findings.traits import TRAITS, traits_of
-from nnconform.generators.choices import Choices
+from nnconform.generators.choices import Seeded
 from nnconform.generators.draft import Draft
 from nnconform.generators.invalid import DEFECTS
 from nnconform.generators.motifs.steps import motifs_of
 from nnconform.generators.motifs.weaving import Weaver
-from nnconform.generators.space import draw_swarm, space_of
-from nnconform.generators.strategies import draw_batch
+from nnconform.generators.space import GENERATOR, draw_swarm, space_of
+from nnconform.generators.strategies import draw_batch, drawn_cases, seeded_cases
 from nnconform.generators.valid import finish
 from nnconform.graph.model import DTYPES
 from nnconform.graph.ops.table import OPS
+from nnconform.graph.text import case_lines
 from nnconform.graph.validity import defect_name, defects, working_dtype
 
 
@@ -107,9 +113,101 @@ def test_several_motifs_stay_within_a_count_of_nodes_that_was_asked_for():
     assert {len(case.graph.nodes) for case in draw_batch(space, 1, 0, 250)} == {5}
 
 
-def test_hypothesis_can_shrink_a_case():
-    case = find(valid_cases(), lambda case: any(node.op == "Tanh" for node in case.graph.nodes))
-    assert max(type_.size for type_ in case.graph.types.values()) <= 4
+def test_both_sources_reach_the_same_ops_traits_and_defects():
+    for source in (seeded_cases, drawn_cases):
+        cases = list(islice(source(space_of(), "1"), 800))
+        assert {node.op for case in cases for node in case.graph.nodes} == OPS.keys()
+        assert {trait for case in cases for trait in traits_of(case)} == set(TRAITS)
+        assert {defect_name(case.graph) for case in cases} == {None, *DEFECTS}
+
+
+def test_hypothesis_draws_one_case_in_sixteen_of_a_batch(drawn):
+    expected = islice(drawn_cases(space_of(), "1/0"), 16)
+    assert [case.digest for case in drawn[:250:16]] == [case.digest for case in expected]
+
+
+def test_a_batch_does_not_depend_on_the_constants_in_local_source_files(drawn, tmp_path):
+    (tmp_path / "constants.py").write_text(f"VALUES = {[*range(-300, 1000), b'abc', 0.25]}")
+    script = """
+import constants
+from nnconform.generators.space import space_of
+from nnconform.generators.strategies import draw_batch
+print(*(case.digest.hex() for case in draw_batch(space_of(), 1, 0, 250)))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert printed.split() == [case.digest.hex() for case in drawn[:250]]
+
+
+def test_a_seed_gives_other_cases_only_under_a_new_generator_number():
+    """If this fails, raise GENERATOR and pin the new digest."""
+    state = hashlib.sha256()
+    for seed in ("1/0", "1/1", "2/0"):
+        for case in islice(seeded_cases(space_of(), seed), 250):
+            graph = case.graph
+            nodes = [(node.op, node.inputs, sorted(node.attrs.items())) for node in graph.nodes]
+            types = [(str(type_), type_.quant and type_.quant.zero_point) for type_ in graph.types.values()]
+            state.update(repr((nodes, types, graph.outputs, graph.declares_shapes)).encode())
+            for tensors in (graph.constants, *case.runs):  # The last bit of a float64 may depend on the processor.
+                state.update(b"".join(array.astype(np.float32).tobytes() for array in tensors.values()))
+    assert (GENERATOR, state.hexdigest()[:16]) == (2, "PIN")
+
+
+def smallest(strategy, condition):
+    phases = [Phase.generate, Phase.shrink]
+    return find(strategy, condition, random=random.Random(0), settings=settings(max_examples=2000, phases=phases))
+
+
+def holds(op):
+    return lambda case: any(node.op == op for node in case.graph.nodes)
+
+
+@pytest.mark.parametrize(
+    ("cases", "op"), [(valid_cases, "Sub"), (valid_cases, "ReduceMean"), (valid_cases, "Conv"), (invalid_cases, "Mul")]
+)
+def test_a_failure_shrinks_to_one_node_on_tiny_operands(cases, op):
+    case = smallest(cases(), holds(op))
+    assert [node.op for node in case.graph.nodes] == [op]
+    assert max(type_.size for type_ in case.graph.operands.values()) <= 2
+
+
+def test_a_motif_shrinks_to_one_of_its_nodes():
+    """The first failure must be a long motif, as the space has no other way to hold more than six nodes."""
+    has_failed = False
+
+    def fails(case):
+        nonlocal has_failed
+        has_failed |= holds("Sqrt")(case) and len(case.graph.nodes) > 6
+        return has_failed and holds("Sqrt")(case)
+
+    case = smallest(valid_cases(), fails)
+    assert [node.op for node in case.graph.nodes] == ["Sqrt"]
+    assert [values.tolist() for values in case.operand_values().values()] == [[1]]
+
+
+def test_values_shrink_to_simple_ones():
+    def has_a_negative(case):
+        return any((values < 0).any() for values in case.operand_values().values())
+
+    case = smallest(valid_cases(ops=["Relu"], dtypes=["float32"]), has_a_negative)
+    (values,) = case.operand_values().values()
+    assert values.size <= 2
+    assert (values == np.rint(values)).all()
+
+
+def test_a_failing_property_shows_the_graph_as_text():
+    seen = []
+
+    @settings(phases=[Phase.generate])
+    @given(valid_cases(ops=["Sub"]))
+    def always_fails(case):
+        seen.append(case)
+        raise AssertionError
+
+    with pytest.raises(AssertionError) as failure:
+        always_fails()
+    shown = "\n".join(failure.value.__notes__)
+    assert all(line in shown and line in repr(seen[-1]) for line in case_lines(seen[-1]))
+    assert "Graph(" not in shown
 
 
 @pytest.mark.parametrize(
@@ -131,9 +229,8 @@ def test_bad_arguments(arguments, cause):
     "motif", motifs_of(space_of()), ids=lambda motif: "-".join(s.choices[0] for s in motif.steps())
 )
 def test_every_motif_is_often_built_whole_and_always_valid(motif):
-    source, whole = random.Random(1), 0
+    choose, whole = Seeded("1"), 0
     for _ in range(40):
-        choose = Choices(source.randbytes(400))
         draft = Draft(choose, space_of(), draw_swarm(choose, space_of()).traits)
         Weaver(draft, motif).weave()
         assert not draft.nodes or not defects(finish(draft).graph)
