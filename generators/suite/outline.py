@@ -1,4 +1,4 @@
-"""A case in a few words, from which both its name and the case itself are made."""
+"""An outline describes a case in a few words. Both the case and its name are made from it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,33 +12,24 @@ from nnconform.graph.ops.table import OPS
 Held = Literal["inputs", "constant-rest", "constant-first"]
 HOLDINGS: tuple[Held, ...] = ("inputs", "constant-rest", "constant-first")
 
-_DOMAINS = {
-    **{(op, 0): "positive" for op in ("Pow", "Log", "Sqrt", "Rsqrt")},
-    **{(op, 1): "plain" for op in ("Div", "FloorDiv", "Mod")},
-    ("Pow", 1): "halves",
-    ("BatchNormalization", 4): "positive",
-    ("Gather", 1): "indices",
-    ("ReduceProd", 0): "near-one",
-    ("ReduceAll", 0): "dense",
-    ("ReduceAny", 0): "sparse",
+_DATA_BY_DOMAIN = {
+    "positive": "positive",
+    "divisor": "plain",
+    "exponent": "halves",
+    "index": "indices",
+    "factor": "near-one",
+    "mostly true": "dense",
+    "mostly false": "sparse",
 }
-"""The data that an operand needs for the result to be defined, or to tell anything."""
+"""An operand that has a domain gets this kind of data, whatever the outline asks for."""
 _MIDDLE = {"qint8": 0, "quint8": 128}
-_RESULT_QUANTS = {
-    **dict.fromkeys(("Mul", "SquaredDifference", "ReduceSum"), (0.375, -7)),
-    **dict.fromkeys(("FullyConnected", "MatMul", "Conv", "DepthwiseConv", "ConvTranspose"), (1.25, -7)),
-    **dict.fromkeys(("Sigmoid", "Softmax"), (1 / 256, -128)),
-    "Tanh": (1 / 128, 0),
-    "Quantize": (0.046875, 4),
-}
-"""A scale that spans most results, and the zero point's distance from the middle of the type."""
 
 
 @dataclass(frozen=True)
 class Step:
     op: str
     operands: tuple[Shape | int, ...]
-    """The shape of a new operand, or the position of an earlier step."""
+    """Each is the shape of a new operand, or the position of an earlier step."""
     attrs: Attrs
 
     def words(self) -> Iterator[str]:
@@ -63,7 +54,7 @@ class Outline:
     held: Held = "inputs"
     data: str = "plain"
     rest_data: str = ""
-    """For the operands after the first, if it differs."""
+    """The operands after the first get this kind of data, if it is given."""
     rest_dtype: str = ""
     per_channel: bool = False
     inferred: bool = False
@@ -71,7 +62,7 @@ class Outline:
     exposed: bool = False
     """Every step is an output."""
     declared: Shape | None = None
-    """An untrue shape for the last step."""
+    """The last step declares this wrong shape, if it is given."""
 
     @property
     def name(self) -> str:
@@ -96,7 +87,8 @@ class Outline:
                 results[operand] if isinstance(operand, int) else self._operand(builder, key, current, place, operand)
                 for place, operand in enumerate(current.operands)
             ]
-            quant = _quant(current.attrs.get("to", self.dtype), *_RESULT_QUANTS.get(current.op, (0.125, -7)))
+            dtype = current.attrs.get("to", self.dtype)
+            quant = OPS[current.op].usual_quant_as(dtype) if dtype in QUANTIZED else None
             results.append(builder.node(current.op, *inputs, quant=quant, **current.attrs))
         if self.declared is not None:
             last = builder.nodes[-1]
@@ -106,7 +98,7 @@ class Outline:
     def _operand(self, builder: Builder, key: str, reader: Step, place: int, shape: Shape) -> str:
         op, is_first = OPS[reader.op], not builder.types
         dtype = self.dtype if is_first else self.rest_dtype or self.dtype
-        data = _DOMAINS.get((op.name, place), self.data if is_first else self.rest_data or self.data)
+        data = _DATA_BY_DOMAIN.get(op.domain(place), self.data if is_first else self.rest_data or self.data)
         if fixed := op.operands_of_fixed_dtype(self.dtype).get(place):
             dtype, data = fixed, "bias" if op.channel_axis is not None else data
         quant = _quant(dtype, 0.0625, 3) if is_first or op.keeps_quant else _quant(dtype, 0.046875, 0)
@@ -117,7 +109,7 @@ class Outline:
         key = f"{key} {len(builder.types)}"
         if self.held == ("constant-first" if is_first else "constant-rest"):
             return builder.constant(filled(key, dtype, shape, data), quant)
-        # A second run shows values that were baked in, unless there are none.
+        # A second run shows whether the runtime kept values from the first. An empty operand needs only one run.
         is_empty = any(0 in operand for operand in reader.operands if isinstance(operand, tuple))
         return builder.input(*(filled(f"{key} {run}", dtype, shape, data) for run in range(2 - is_empty)), quant=quant)
 
