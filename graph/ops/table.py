@@ -14,6 +14,7 @@ Domain = Literal["any", "positive", "divisor", "factor", "exponent", "index", "m
 """The values on which an operand gives a result that is defined and that shows something."""
 
 OLDEST_OPSET = 13
+_MODEST = Quant((0.125,), -7)
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Op:
     """A quantized result has its operands' scale and zero point."""
     fixes_quant: bool = False
     """A quantized result must have `usual_quant`, as TFLite specifies. One that is neither kept nor fixed is free."""
-    usual_quant: Quant = Quant((0.125,), -7)
+    usual_quant: Quant = _MODEST
     """As a qint8, this spans most results when the operands' scales are near 1/16."""
     steps: int = 1
     """How far a quantized result may be from the nearest integer."""
