@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nnconform.graph.model import Array, Case, Graph, Node, Quant, Tensors, TensorType
+from nnconform.graph.model import DEFAULT_OPSET, Array, Case, Graph, Node, Quant, Tensors, TensorType
+from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import infer_or_guess
 
 
@@ -31,15 +32,20 @@ class Builder:
         return name
 
     def node(
-        self, op: str, *inputs: str, declared: TensorType | None = None, quant: Quant | None = None, **attrs: Any
+        self, op: str, *inputs: str, declared: TensorType | None = None, quant: Quant | None = None, **given: Any
     ) -> str:
-        name = f"y{len(self.nodes)}"
+        name, attrs = f"y{len(self.nodes)}", OPS[op].with_defaults(given)
         self.types[name] = declared or infer_or_guess(op, [self.types[operand] for operand in inputs], attrs, quant)
         self.nodes.append(Node(op, inputs, name, self.types[name], attrs))
         return name
 
     def case(
-        self, *outputs: str, declares_shapes: bool = True, from_model: bool = False, private: Iterable[str] = ()
+        self,
+        *outputs: str,
+        declares_shapes: bool = True,
+        from_model: bool = False,
+        private: Iterable[str] = (),
+        opset: int = DEFAULT_OPSET,
     ) -> Case:
         """Operands that no node reads are left out."""
         read = {name for node in self.nodes for name in node.inputs}
@@ -48,7 +54,9 @@ class Builder:
         operands = {name: type_ for name, type_ in self.types.items() if name in constants or name in inputs}
         dynamic = changing_size(inputs)
         declares_shapes, private = declares_shapes and not dynamic, frozenset(private).intersection(operands)
-        graph = Graph(operands, constants, tuple(self.nodes), outputs, declares_shapes, dynamic, from_model, private)
+        graph = Graph(
+            operands, constants, tuple(self.nodes), outputs, declares_shapes, dynamic, from_model, private, opset
+        )
         return Case(graph, by_run(inputs))
 
 

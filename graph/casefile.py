@@ -22,8 +22,20 @@ from nnconform.graph.documents import (
     typed,
 )
 from nnconform.graph.errors import Defect, InputError, choose_name
-from nnconform.graph.model import DTYPES, QUANTIZED, STORAGE, Array, Case, Graph, Node, Quant, TensorType
-from nnconform.graph.ops.table import FLOAT32_ATTRS, OPS
+from nnconform.graph.model import (
+    DEFAULT_OPSET,
+    DTYPES,
+    QUANTIZED,
+    STORAGE,
+    Array,
+    Attrs,
+    Case,
+    Graph,
+    Node,
+    Quant,
+    TensorType,
+)
+from nnconform.graph.ops.table import OPS, Attr, Op
 from nnconform.graph.text import shown_attrs
 from nnconform.graph.validity import defect_name, defects, infer_or_guess, resizing_fault
 
@@ -47,6 +59,8 @@ def case_document(case: Case) -> dict[str, Any]:
         "outputs": list(graph.outputs),
         "shapes": "declared" if graph.declares_shapes else "inferred",
     }
+    if graph.opset != DEFAULT_OPSET:
+        document["opset"] = graph.opset
     if graph.from_model:
         document["from_model"] = True
     if defect := defect_name(graph):
@@ -104,7 +118,9 @@ def load_case(path: Path | str) -> Case:
 def parse_case(document: Any, limited: bool = True) -> Case:
     """A case that nnconform itself stored is not `limited`: a window of a model may be larger than a case file."""
     check_format("a case file", document, FORMAT)
-    fields = entries(document, ("format", "operands", "nodes", "outputs"), ("shapes", "invalid", "from_model", "after"))
+    optional = ("shapes", "opset", "invalid", "from_model", "after")
+    fields = entries(document, ("format", "operands", "nodes", "outputs"), optional)
+    limits.check_opset(opset := typed("opset", fields.get("opset", DEFAULT_OPSET), int))
     operands: dict[str, TensorType] = {}
     constants: dict[str, Array] = {}
     inputs: dict[str, list[Array]] = {}
@@ -123,7 +139,7 @@ def parse_case(document: Any, limited: bool = True) -> Case:
     shapes = typed("shapes", fields.get("shapes", "declared"), str)
     declares_shapes = choose_name("value of shapes", shapes, ("declared", "inferred")) == "declared"
     origin = typed("from_model", fields.get("from_model", False), bool), frozenset(private)
-    graph = Graph(operands, constants, nodes, outputs, declares_shapes, changing_size(inputs), *origin)
+    graph = Graph(operands, constants, nodes, outputs, declares_shapes, changing_size(inputs), *origin, opset)
     if limited:
         limits.check_total(graph)
     _check_wiring(graph)
@@ -229,9 +245,7 @@ def _parse_node(entry: Any, types: dict[str, TensorType], limited: bool) -> Node
     inputs = tuple(map(_checked_name, typed("inputs", fields["inputs"], list)))
     if unknown := [name for name in inputs if name not in types]:
         raise InputError(f"{unknown[0]!r} is neither an operand nor the output of an earlier node")
-    with located("attrs"):
-        given = entries(fields.get("attrs", {}), tuple(op.attrs))
-    attrs = {key: _parse_attr(key, given[key], kind) for key, kind in op.attrs.items()}
+    attrs = _parse_attrs(op, fields.get("attrs", {}))
     operands = [types[name] for name in inputs]
     try:
         type_ = infer_or_guess(op.name, operands, attrs)
@@ -249,11 +263,18 @@ def _parse_node(entry: Any, types: dict[str, TensorType], limited: bool) -> Node
     return Node(op.name, inputs, output, type_, attrs)
 
 
-def _parse_attr(key: str, value: Any, kind: type | tuple[str, ...]) -> Any:
-    if isinstance(kind, tuple):
+def _parse_attrs(op: Op, entry: Any) -> Attrs:
+    with located("attrs"):
+        required = [key for key, attr in op.attrs.items() if attr.default is None]
+        given = entries(entry, required, [key for key in op.attrs if key not in required])
+    return op.with_defaults({key: _parse_attr(key, value, op.attrs[key]) for key, value in given.items()})
+
+
+def _parse_attr(key: str, value: Any, attr: Attr) -> Any:
+    if isinstance(kind := attr.kind, tuple):
         return choose_name(key, typed(key, value, str), kind)
     if kind is float:
-        return float(np.float32(number(key, value))) if key in FLOAT32_ATTRS else number(key, value)
+        return float(np.float32(number(key, value))) if attr.is_float32 else number(key, value)
     parsed = integers(key, value) if kind is tuple else typed(key, value, kind)
     if any(abs(int(entry)) >= 2**31 for entry in np.ravel(parsed)):
         raise InputError(f"{key} is past the limit of 32 bits")

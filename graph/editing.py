@@ -29,6 +29,7 @@ class Sketch:
     from_model: bool
     private: frozenset[str]
     """An operand stays here however it is cropped, rounded or cast, until all of it is replaced."""
+    opset: int
 
     @staticmethod
     def of(case: Case) -> "Sketch":
@@ -39,7 +40,7 @@ class Sketch:
         }
         wrong = frozenset(node.output for node, defect in defects(graph) if defect.name == "declared-shape")
         quants = {name: type_.quant for name, type_ in graph.types.items()}
-        constants, origin = frozenset(graph.constants), (graph.from_model, graph.private)
+        constants, origin = frozenset(graph.constants), (graph.from_model, graph.private, graph.opset)
         return Sketch(values, constants, graph.nodes, graph.outputs, graph.declares_shapes, quants, wrong, *origin)
 
     def with_values(self, change: Callable[[Array], Array], names: Sequence[str] | None = None) -> "Sketch":
@@ -77,6 +78,7 @@ class Sketch:
             declares_shapes=self.declares_shapes,
             from_model=self.from_model,
             private=(names[name] for name in self.private & names.keys()),
+            opset=self.opset,
         )
 
     def _add_operand(self, builder: Builder, name: str) -> str:

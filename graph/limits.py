@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 
 from nnconform.graph.errors import InputError
-from nnconform.graph.model import STORAGE, Graph, Node, TensorType
+from nnconform.graph.model import OPSETS, STORAGE, Graph, Node, TensorType
 from nnconform.graph.ops.images import as_nhwc
+from nnconform.graph.ops.table import OPS
 
 MAX_FILE_BYTES = 32 << 20
 MAX_NODES = 256
@@ -25,6 +26,11 @@ MAX_INPUT_ELEMENTS = 1 << 26
 """In all the inputs of a model."""
 MAX_NODE_BYTES = 128 << 20
 """In the operands and the result of one node of a model. The result may take half of it."""
+
+
+def check_opset(opset: int) -> None:
+    if opset not in OPSETS:
+        raise InputError(f"has opset {opset}, and nnconform writes only opsets {OPSETS[0]} to {OPSETS[-1]}")
 
 
 def check_tensor(type_: TensorType) -> None:
@@ -50,7 +56,7 @@ def window_elements(node: Node, operands: Sequence[TensorType]) -> int:
         return 0
     (batch, height, width, channels), pads = as_nhwc(operands[0].shape, node.attrs["layout"]), node.attrs["pads"]
     result = as_nhwc(node.type.shape, node.attrs["layout"])
-    layout = "NHWC" if node.op == "DepthwiseConv" else node.attrs["layout"]
+    layout = OPS[node.op].weights_layout or node.attrs["layout"]
     kernel = node.attrs.get("kernel") or as_nhwc(operands[1].shape, layout)[1:3]
     pixels = max((height + sum(pads[::2])) * (width + sum(pads[1::2])), result[1] * result[2] * math.prod(kernel))
     return batch * pixels * channels

@@ -26,6 +26,11 @@ STORAGE = {dtype: np.dtype(dtype.removeprefix("q")) for dtype in DTYPES}
 """The NumPy type that holds each of ours."""
 _BY_STORAGE = {storage: dtype for dtype, storage in STORAGE.items()}
 
+OPSETS = range(13, 18)
+"""The ONNX opsets that we can write."""
+DEFAULT_OPSET = 17
+"""A stored case that names no opset has this one, so it never changes."""
+
 
 @dataclass(frozen=True, slots=True)
 class Quant:
@@ -88,6 +93,8 @@ class Graph:
     """It was cut from a model file, so a runtime gets it as its own front end would have built it."""
     private: frozenset[str] = frozenset()
     """Operands whose values and per-channel scales are the user's own, or were computed from those."""
+    opset: int = DEFAULT_OPSET
+    """The version of ONNX in which the graph is written. It does not change what an op means."""
 
     @cached_property
     def inputs(self) -> Mapping[str, TensorType]:
@@ -101,7 +108,7 @@ class Graph:
     def digest(self) -> bytes:
         structure = repr((dict(self.operands), self.nodes, self.outputs, self.declares_shapes, sorted(self.dynamic)))
         origin = "from a model" * self.from_model + ",".join(sorted(self.private))
-        return _digest((structure + origin).encode(), [self.constants])
+        return _digest(f"{structure}{origin} {self.opset}".encode(), [self.constants])
 
     def nodes_behind(self, names: Iterable[str]) -> tuple[Node, ...]:
         """The nodes that the named tensors depend on, in order."""

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from nnconform.graph.model import Array, Case, Node, Quant, TensorType
-from nnconform.graph.ops.table import FLOAT32_ATTRS
+from nnconform.graph.model import DEFAULT_OPSET, Array, Case, Node, Quant, TensorType
+from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import defects
 
 SHOWN_ELEMENTS = 24
@@ -35,8 +35,10 @@ def format_quant(quant: Quant | None, private: bool = False) -> str:
 
 
 def shown_attrs(node: Node) -> dict[str, Any]:
-    """Each with the fewest digits that give it back."""
-    return {key: float(str(np.float32(value))) if key in FLOAT32_ATTRS else value for key, value in node.attrs.items()}
+    """The attributes, with each float32 in the fewest digits that give it back."""
+    known = OPS[node.op].attrs if node.op in OPS else {}  # A runtime's fused layers are shown as nodes too.
+    short = {key for key, attr in known.items() if attr.is_float32}
+    return {key: float(str(np.float32(value))) if key in short else value for key, value in node.attrs.items()}
 
 
 def format_node(node: Node) -> str:
@@ -51,7 +53,7 @@ def format_node(node: Node) -> str:
 
 def case_lines(case: Case) -> list[str]:
     graph, values = case.graph, case.operand_values()
-    lines = []
+    lines = [f"opset {graph.opset}"] * (graph.opset != DEFAULT_OPSET)
     for name, type_ in graph.operands.items():
         constant = "constant " if name in graph.constants else ""
         private = name in graph.private

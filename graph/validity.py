@@ -74,6 +74,8 @@ def true_type(types: Mapping[str, TensorType], node: Node) -> TensorType:
 
 
 def node_defect(graph: Graph, node: Node) -> Defect | None:
+    if graph.opset < (first := OPS[node.op].first_opset):
+        return Defect("malformed", f"needs opset {first} or later, not {graph.opset}")
     try:
         result = true_type(graph.types, node)
     except Defect as defect:
@@ -113,8 +115,10 @@ def resizing_fault(case: Case) -> str:
     graph = case.graph
     if not graph.dynamic:
         return ""
-    if graph.declares_shapes or defects(graph) or any(node.op == "Resize" for node in graph.nodes):
-        return "sizes may change between runs only in a valid graph with inferred shapes and no Resize"
+    if graph.declares_shapes or defects(graph):
+        return "sizes may change between runs only in a valid graph with inferred shapes"
+    if fixed := [node.op for node in graph.nodes if OPS[node.op].fixed_sizes]:
+        return f"sizes may not change between runs in a graph with {fixed[0]}"
     if any(run[name].shape[1:] != graph.types[name].shape[1:] for run in case.runs for name in graph.dynamic):
         return "only the first axis of an input may change between runs"
     try:

@@ -5,9 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from nnconform.graph.model import INTEGERS, Array, Graph, Node, Shape, Tensors, TensorType
+from nnconform.graph.model import Array, Graph, Node, Shape, Tensors
 from nnconform.graph.ops.quantized import in_floats
 from nnconform.graph.ops.slack import Slack
+from nnconform.graph.ops.table import OPS
 from nnconform.oracles import bound, elementwise, images, reducing
 from nnconform.oracles.bound import FORMATS, Bound, closed, literal, opened, picked, positions, rearranged
 from nnconform.oracles.elementwise import Rule, Undefined, comparison, extreme, finite_only, logical, monotone
@@ -124,18 +125,13 @@ RULES: Mapping[str, Rule] = {
 }
 
 
-_PARTIAL: Mapping[str, Callable[[TensorType], bool]] = {
-    **dict.fromkeys(("Div", "FloorDiv", "Mod"), lambda operand: operand.dtype in INTEGERS),
-    **dict.fromkeys(("ReduceMax", "ReduceMin"), lambda operand: not operand.size),
-    "Gather": lambda operand: True,
-}
-"""The ops whose rule can raise `Undefined`, and on what first operand."""
-
-
 def may_be_undefined(graph: Graph) -> bool:
-    """If not, the graph is safe to run before its bounds are known."""
-    partial_nodes = (node for node in graph.nodes if node.op in _PARTIAL)
-    return any(graph.dynamic or _PARTIAL[node.op](graph.types[node.inputs[0]]) for node in partial_nodes)
+    """Whether a rule may raise `Undefined`. If none may, the graph is safe to run before its bounds are known."""
+    return any(
+        graph.dynamic or may_trap(graph.types[node.inputs[0]])
+        for node in graph.nodes
+        if (may_trap := OPS[node.op].may_trap)
+    )
 
 
 def carry_bounds(

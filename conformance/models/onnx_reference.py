@@ -11,8 +11,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from nnconform.graph.formats.onnx import reader as onnx_reader
-from nnconform.graph.formats.onnx import reader_rows as onnx_rows
+from nnconform.graph.formats.onnx import reader, reader_rows
 from nnconform.graph.model import Array, Case, Tensors
 from nnconform.oracles import ort_oracle
 
@@ -26,13 +25,13 @@ _NUMPY_TYPES = re.compile(r"tensor\((float|float16|double|bool|u?int(8|16|32|64)
 
 class OnnxReference:
     name = "ONNX Runtime without optimizations"
-    dialect = onnx_rows.DIALECT
+    dialect = reader_rows.DIALECT
 
     def __init__(self, data: bytes, path: Path) -> None:
-        model = onnx_reader.load(data, path)
+        model = reader.load(data, path)
         self.file: bytes = model.SerializeToString()
-        self._model = onnx_reader.inlined(model)
-        self.source = onnx_reader.source_of(self._model)
+        self._model = reader.inlined(model)
+        self.source = reader.source_of(self._model)
         graph = self._model.graph
         self._declared = {i.name: i.type.tensor_type for i in (*graph.output, *graph.value_info)}
         self.without_kernel: list[str] = []
@@ -89,7 +88,7 @@ class OnnxReference:
         graph, op = self._model.graph, lacking["custom"] or lacking["unknown"] or lacking["op"]
         nodes = [n for n in graph.node if n.op_type == op and lacking["node"] in (None, n.name) and op != "Identity"]
         for node in nodes:
-            self.without_kernel.append(onnx_reader.step_of(node).op)
+            self.without_kernel.append(reader.step_of(node).op)
             graph.node.remove(node)
             for name in filter(None, node.output):
                 type_ = self._declared.get(name)

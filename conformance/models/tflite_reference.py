@@ -9,8 +9,7 @@ import numpy as np
 
 from nnconform.backends.workers.litert_adapter import invoke
 from nnconform.conformance.models.onnx_reference import OnnxReference
-from nnconform.graph.formats.tflite import reader as tflite_reader
-from nnconform.graph.formats.tflite import reader_rows as tflite_rows
+from nnconform.graph.formats.tflite import reader, reader_rows
 from nnconform.graph.formats.tflite.encoding import schema
 from nnconform.graph.formats.tflite.writer import Inexpressible, to_tflite
 from nnconform.graph.model import Array, Case, Tensors
@@ -31,11 +30,11 @@ def _interpreter(file: bytes) -> Any:
 
 class TfliteReference:
     name = "LiteRT's reference kernels"
-    dialect = tflite_rows.DIALECT
+    dialect = reader_rows.DIALECT
 
     def __init__(self, data: bytes, path: Path) -> None:
-        model, self.source = tflite_reader.load(data)
-        self.file = tflite_reader.with_inputs_by_name(data, self.source)
+        model, self.source = reader.load(data)
+        self.file = reader.with_inputs_by_name(data, self.source)
         foreign = {
             index: step
             for index, step in enumerate(self.source.steps)

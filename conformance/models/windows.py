@@ -41,10 +41,6 @@ class Window:
         return model.case(self.nodes, self.outputs)
 
 
-def _is_product(node: Node) -> bool:
-    return OPS[node.op].family in ("linear", "convolution") and node.op != "BiasAdd"
-
-
 def multiplications(model: Imported, nodes: Sequence[Node]) -> int:
     """About how much arithmetic the nodes are."""
 
@@ -54,7 +50,7 @@ def multiplications(model: Imported, nodes: Sequence[Node]) -> int:
             return second.size // second.shape[OPS[node.op].channel_axis or 0]
         return first.shape[0 if node.attrs.get("transA") else -1]
 
-    return sum(node.type.size * (per_element(node) if _is_product(node) else 1) for node in nodes)
+    return sum(node.type.size * (per_element(node) if OPS[node.op].sums_products else 1) for node in nodes)
 
 
 def stages(model: Imported) -> list[list[Window]]:
@@ -160,4 +156,4 @@ def _is_extreme(value: Array) -> bool:
 
 
 def _depth(node: Node) -> int:
-    return DEPTH_OF_A_PRODUCT if _is_product(node) else 1
+    return DEPTH_OF_A_PRODUCT if OPS[node.op].sums_products else 1

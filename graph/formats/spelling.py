@@ -67,9 +67,10 @@ class Spelling:
     def emit(self, op: str, *inputs: str, quant: Quant | None = None, **attrs: Any) -> str:
         """A quantized result has the scale of the file's node, unless the op keeps its operand's."""
         quant = quant or self.source.quants.get(self.step.outputs[0])
+        attrs = {key: value for key, value in OPS[op].with_defaults(attrs).items() if key in OPS[op].attrs}
         type_ = infer(op, [self.type(name) for name in inputs], attrs, quant)
         name = self._new_name()
-        self.nodes.append(Node(op, inputs, name, type_, {key: attrs[key] for key in OPS[op].attrs}))
+        self.nodes.append(Node(op, inputs, name, type_, attrs))
         self.types[name] = type_
         return name
 

@@ -6,6 +6,8 @@ from cases import ROOT, counting, lone
 from hypothesis import given, settings
 
 from nnconform import InputError, format_case, invalid_cases, load_case, valid_cases
+from nnconform.graph.editing import Sketch
+from nnconform.graph.text import case_lines
 from nnconform.graph.validity import defect_name
 from nnconform.oracles.expectation import expect
 
@@ -65,7 +67,9 @@ def test_files_as_people_save_them(load, content):
         ('"shapes"', '"shape"', "did you mean 'shapes'"),
         ('"limit": {', '"x": {', "'x' appears twice"),
         ("ReduceSum", "ReduceSun", "node 1: unknown op 'ReduceSun'; did you mean 'ReduceSum'"),
-        (', "keepdims": false', "", "'keepdims' is missing"),
+        ('"axes": [-1], ', "", "'axes' is missing"),
+        ('"format": 1', '"format": 1, "opset": 18', "has opset 18, and nnconform writes only opsets 13 to 17"),
+        ('"format": 1', '"format": 1, "opset": "17"', "opset must be an integer"),
         ('"keepdims": false', '"keepdims": "no"', "keepdims must be true or false"),
         ("[-1]", "[99999999999999999999999]", "32 bits"),
         ("16777217", "2147483648", "not a value of int32"),
@@ -151,3 +155,23 @@ def test_an_attribute_that_formats_hold_as_float32_is_read_as_one(tmp_path):
     case = load_case(tmp_path / "case.json")
     assert case.graph.nodes[0].attrs["alpha"] == float(np.float32(0.01))
     assert format_case(case) == text
+
+
+def test_an_attribute_with_a_default_may_be_left_out_and_is_always_written(load):
+    image, weights = counting(1, 3, 3, 1), counting(2, 2, 2, 1)
+    attrs = {"strides": (1, 1), "pads": (0, 0, 0, 0), "layout": "NHWC", "dilations": (2, 1), "groups": 1}
+    text = format_case(lone("Conv", image, weights, **attrs))
+    document = json.loads(text)
+    document["nodes"][0]["attrs"] = {"dilations": [2, 1]}
+    assert format_case(load(json.dumps(document))) == text
+    assert format_case(lone("Conv", image, weights, dilations=(2, 1))) == text
+
+
+def test_an_opset_is_stored_shown_and_kept_by_edits(load):
+    text = format_case(lone("Relu", counting(2)))
+    older = text.replace('"format": 1', '"format": 1, "opset": 13')
+    case = Sketch.of(load(older)).build()
+    assert (load(text).graph.opset, load(format_case(case)).graph.opset, case_lines(case)[0]) == (17, 13, "opset 13")
+    assert case.digest != load(text).digest
+    with pytest.raises(InputError, match="y0 = HardSwish: needs opset 14 or later, not 13"):
+        load(older.replace("Relu", "HardSwish"))

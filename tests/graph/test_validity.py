@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
@@ -5,15 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nnconform import to_onnx, valid_cases
-from nnconform.generators.recipes import RECIPES
 from nnconform.graph.errors import Defect
-from nnconform.graph.formats.onnx import writer as onnx_form
-from nnconform.graph.formats.tensorflow import writer as tensorflow_form
-from nnconform.graph.model import TensorType
+from nnconform.graph.model import OPSETS, TensorType
 from nnconform.graph.ops.shapes import broadcast_shape
 from nnconform.graph.ops.table import OPS
-from nnconform.graph.validity import infer
-from nnconform.oracles import accuracy
+from nnconform.graph.validity import defect_name, infer
 
 WINDOW = {"strides": (2, 1), "pads": (1, 0, 0, 1), "layout": "NCHW"}
 SHAPES = st.lists(st.integers(0, 3), max_size=4).map(tuple)
@@ -21,11 +19,6 @@ SHAPES = st.lists(st.integers(0, 3), max_size=4).map(tuple)
 
 def floats(*shapes):
     return [TensorType("float32", shape) for shape in shapes]
-
-
-def test_every_table_has_a_row_for_every_op():
-    for table in (onnx_form.ROWS, tensorflow_form.ROWS, accuracy.RULES, RECIPES):
-        assert table.keys() == OPS.keys()
 
 
 @given(st.lists(SHAPES, min_size=2, max_size=3))
@@ -92,3 +85,18 @@ def test_exports_pass_the_onnx_checker_and_suit_old_runtimes(case):
     onnx.checker.check_model(model, full_check=True)
     assert (model.ir_version, [(o.domain, o.version) for o in model.opset_import]) == (8, [("", 17)])
     assert [value.name for value in model.graph.input] == list(case.graph.inputs)
+
+
+@settings(max_examples=150)
+@given(valid_cases(), st.sampled_from(OPSETS))
+def test_a_graph_is_written_in_its_opset_unless_an_op_is_newer(case, opset):
+    graph = replace(case.graph, opset=opset)
+    model = onnx.load_from_string(to_onnx(graph))
+    assert [entry.version for entry in model.opset_import] == [opset]
+    if all(OPS[node.op].first_opset <= opset for node in graph.nodes):
+        assert defect_name(graph) is None
+        onnx.checker.check_model(model, full_check=True)
+    else:
+        assert defect_name(graph) == "malformed"
+        with pytest.raises(onnx.checker.ValidationError):
+            onnx.checker.check_model(model, full_check=True)

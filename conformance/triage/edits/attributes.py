@@ -1,12 +1,10 @@
 """Simplifying a node's attributes, and keeping them in step with its operands."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
 from nnconform.graph.model import Attrs, Node, Shape, TensorType
-from nnconform.graph.ops.images import as_nhwc
 from nnconform.graph.ops.table import OPS
 
 _ONE_PER_AXIS = ("starts", "ends", "steps", "repeats", "before", "after")
@@ -18,7 +16,7 @@ def weight(node: Node) -> float:
     def of(key: str, value: Any) -> float:
         if isinstance(value, tuple):
             return sum(1 + of(key, entry) for entry in value)
-        if isinstance(choices := OPS[node.op].attrs[key], tuple):
+        if isinstance(choices := OPS[node.op].attrs[key].kind, tuple):
             return choices.index(value)
         return float(abs(value - (key in ("alpha", "beta"))) + 8 * (value < 0))
 
@@ -29,7 +27,7 @@ def plainer(node: Node, operand: TensorType) -> Iterator[Attrs]:
     for key, value in node.attrs.items():
         if key == "epsilon":  # It guards a division, so 0 is not plainer.
             continue
-        others = [*_by_meaning(key, value, operand), *_by_kind(OPS[node.op].attrs[key], value)]
+        others = [*_by_meaning(key, value, operand), *_by_kind(OPS[node.op].attrs[key].kind, value)]
         yield from ({**node.attrs, key: other} for other in dict.fromkeys(others) if other != value)
     if "steps" in node.attrs:
         yield {"starts": (0,) * operand.rank, "ends": operand.shape, "steps": (1,) * operand.rank}
@@ -69,7 +67,7 @@ def without_axis(position: int, node: Node, rank: int) -> Attrs:
     """The attributes once the operand, of this rank, has lost the axis at `position` from the right."""
     if rank + position < 0:
         return node.attrs
-    gone = (node.type.rank if node.op == "Unsqueeze" else rank) + position
+    gone = (node.type.rank if OPS[node.op].axes_of_result else rank) + position
 
     def renumbered(axis: int) -> int:
         return axis - (axis > gone) if axis >= 0 else axis + (axis < position)
@@ -84,47 +82,7 @@ def without_axis(position: int, node: Node, rank: int) -> Attrs:
     return {key: changed(key, value) for key, value in node.attrs.items()}
 
 
-def _reshape(attrs: Attrs, shapes: Sequence[Shape]) -> Attrs:
-    """The largest axis takes up the difference."""
-    size, shape = math.prod(shapes[0]), list(attrs["shape"]) or [1]
-    largest = shape.index(max(shape))
-    shape[largest] = 1
-    if not math.prod(shape) or size % math.prod(shape):
-        shape = [1] * len(shape)
-    shape[largest] = size // math.prod(shape)
-    return {"shape": tuple(shape)}
-
-
-def _split(attrs: Attrs, shapes: Sequence[Shape]) -> Attrs:
-    if not -len(shapes[0]) <= attrs["axis"] < len(shapes[0]):
-        return {}
-    size = shapes[0][attrs["axis"]]
-    pieces = max(min(size, len(attrs["sizes"])), 1)
-    return {"sizes": (size - pieces + 1, *[1] * (pieces - 1)), "take": min(attrs["take"], pieces - 1)}
-
-
-def _slice(attrs: Attrs, shapes: Sequence[Shape]) -> Attrs:
-    starts = zip(attrs["starts"], shapes[0], strict=False)
-    return {"starts": tuple(max(-size, min(start, size - 1)) if size else 0 for start, size in starts)}
-
-
-def _window(attrs: Attrs, shapes: Sequence[Shape]) -> Attrs:
-    """Less padding, for a kernel that has shrunk."""
-    if any(len(shape) != 4 or 0 in shape for shape in shapes[:2]):
-        return {}
-    depthwise = "dilations" in attrs and "groups" not in attrs
-    kernel = as_nhwc(shapes[1], "NHWC" if depthwise else attrs["layout"])[1:3]
-    return {"pads": tuple(min(pad, size - 1) for pad, size in zip(attrs["pads"], kernel * 2, strict=True))}
-
-
-_REFITS: Mapping[str, Callable[[Attrs, Sequence[Shape]], Attrs]] = {
-    "Reshape": _reshape,
-    "Split": _split,
-    "Slice": _slice,
-    **dict.fromkeys(("Conv", "DepthwiseConv", "ConvTranspose"), _window),
-}
-
-
 def refitted(node: Node, shapes: Sequence[Shape]) -> Attrs:
     """Attributes that are likelier to fit operands whose sizes have changed."""
-    return {**node.attrs, **_REFITS[node.op](node.attrs, shapes)} if node.op in _REFITS else node.attrs
+    refit = OPS[node.op].refit
+    return {**node.attrs, **refit(shapes, node.attrs)} if refit else node.attrs

@@ -11,6 +11,7 @@ from nnconform.conformance.triage.edits.values import ramp
 from nnconform.graph.editing import Sketch
 from nnconform.graph.model import Array, Case, Shape, TensorType
 from nnconform.graph.ops.images import TO_NHWC
+from nnconform.graph.ops.table import OPS
 
 _LARGE = 1 << 15
 """More elements than the operands of a generated case have."""
@@ -18,8 +19,8 @@ _LARGE = 1 << 15
 
 def in_nhwc(case: Case, sketch: Sketch) -> Iterator[Sketch]:
     if any(node.attrs.get("layout") == "NCHW" for node in sketch.nodes):
-        depthwise = {node.inputs[1] for node in sketch.nodes if node.op == "DepthwiseConv"}
-        images = [name for name, t in case.graph.operands.items() if t.rank == 4 and name not in depthwise]
+        fixed = {node.inputs[1] for node in sketch.nodes if OPS[node.op].weights_layout}
+        images = [name for name, t in case.graph.operands.items() if t.rank == 4 and name not in fixed]
         nodes = [replace(n, attrs={**n.attrs, "layout": "NHWC"}) if "layout" in n.attrs else n for n in sketch.nodes]
         yield replace(sketch.with_values(lambda array: array.transpose(TO_NHWC), images), nodes=nodes)
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from nnconform.graph.formats import spelling
-from nnconform.graph.formats.onnx import reader_images as onnx_images
-from nnconform.graph.formats.onnx import reader_quantized as onnx_quantized
+from nnconform.graph.formats.onnx import reader_images, reader_quantized
+from nnconform.graph.formats.onnx.writer import SAME_NAME
 from nnconform.graph.formats.spelling import Row, Spelling, as_op, chained, ignoring, need
 from nnconform.graph.formats.translation import Dialect
 from nnconform.graph.model import Shape
@@ -124,13 +124,10 @@ def _pad(
     return out.emit("Pad", x, before=tuple(amounts[0].tolist()), after=tuple(amounts[1].tolist()), value=fill)
 
 
-_SAME_NAME = """Add Sub Mul Div PRelu Equal Greater GreaterOrEqual Less LessOrEqual And Or Xor Not Where Relu Sigmoid
-    Tanh HardSwish Abs Neg Sign Exp Log Sqrt Sin Cos Erf Reciprocal Floor Ceil Round Identity"""
-
 ROWS: Mapping[str, Row] = {
-    **onnx_images.ROWS,
-    **onnx_quantized.ROWS,
-    **{op: _only(op) for op in _SAME_NAME.split()},
+    **{op: as_op(op) for op in SAME_NAME},  # A later row takes over where ONNX allows more than our op does.
+    **reader_images.ROWS,
+    **reader_quantized.ROWS,
     **{f"Reduce{op}": partial(_reduce, f"Reduce{op}") for op in ("Sum", "Mean", "Max", "Min", "Prod")},
     **{op: partial(_search, op) for op in ("ArgMax", "ArgMin")},
     **{op: partial(_softmax, op) for op in ("Softmax", "LogSoftmax")},
@@ -144,8 +141,6 @@ ROWS: Mapping[str, Row] = {
     "Mod": _only("Mod", fmod=0),
     "Gelu": _only("Gelu", approximate="none"),
     "com.microsoft.Gelu": _only("Gelu"),
-    "LeakyRelu": as_op("LeakyRelu", alpha=0.01),
-    "Elu": as_op("Elu", alpha=1.0),
     "Clip": _clip,
     "Gemm": _gemm,
     "MatMul": _matmul,
@@ -168,5 +163,5 @@ DIALECT = Dialect(
     measures=frozenset({"Shape", "Size"}),
     # ONNX Runtime quantizes float weights that it finds between quantized tensors, so dequantized ones stay inputs.
     folds=lambda step: not step.op.startswith(("Random", "DequantizeLinear")),
-    groups=partial(onnx_quantized.groups, ROWS),
+    groups=partial(reader_quantized.groups, ROWS),
 )

@@ -1,4 +1,4 @@
-"""A graph as an ONNX model: the default domain, IR version 8 and opset 17, so that old runtimes load it."""
+"""Writing a graph as an ONNX model. It uses only the default domain and IR version 8, so old runtimes load it."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from nnconform.graph.formats.onnx import encoding as onnx_file
+from nnconform.graph.formats.onnx import encoding
+from nnconform.graph.limits import check_opset
 from nnconform.graph.memo import while_it_lives
 from nnconform.graph.model import FLOATS, STORAGE, Graph, Node
 from nnconform.graph.ops.images import TO_NCHW, TO_NHWC, as_nhwc
 from nnconform.graph.ops.quantized import in_floats
+from nnconform.graph.ops.table import OPS
 
 IR_VERSION = 8
-OPSET = 17
 NEAREST_MODES = {"asymmetric": "floor", "half_pixel": "round_prefer_ceil", "align_corners": "round_prefer_ceil"}
 """How our Resize rounds with each kind of coordinates."""
 
@@ -25,7 +26,7 @@ class _Writer:
 
     def __init__(self, graph: Graph) -> None:
         self.types, self.constants = dict(graph.operands), dict(graph.constants)
-        self.nodes: list[onnx_file.Node] = []
+        self.nodes: list[encoding.Node] = []
 
     def write(self, node: Node) -> None:
         self.node = node
@@ -36,7 +37,7 @@ class _Writer:
 
     def emit(self, op: str, *inputs: str, **attrs: Any) -> str:
         output = f"{self.node.output}/{len(self.nodes)}"
-        self.nodes.append(onnx_file.Node(op, output, inputs, [output], attrs))
+        self.nodes.append(encoding.Node(op, output, inputs, [output], attrs))
         return output
 
     def constant(self, value: Any, dtype: Any = "int64") -> str:
@@ -75,7 +76,7 @@ def _on_images(row: Row) -> Row:
 
 
 def _code(dtype: str) -> int:
-    return onnx_file.CODES[STORAGE[dtype]]
+    return encoding.CODES[STORAGE[dtype]]
 
 
 def _squared(out: _Writer, x: str) -> str:
@@ -153,12 +154,7 @@ def _quantization(op: str, out: _Writer, x: str, quant: Any, **_: Any) -> str:
     return out.emit(op, x, out.constant(quant.scales, "float32"), out.constant(zeros, stored), axis=quant.axis)
 
 
-_SAME_NAME = """Add Sub Mul Div Max Min Pow PRelu Mod Equal Greater GreaterOrEqual Less LessOrEqual And Or Xor Not Where
-    ArgMax ArgMin MatMul Gemm Softmax LogSoftmax LayerNormalization Relu Sigmoid Tanh LeakyRelu Elu HardSwish Abs Neg
-    Sign Exp Log Sqrt Sin Cos Erf Reciprocal Floor Ceil Round Identity Concat Gather"""
-
-ROWS: Mapping[str, Row] = {
-    **{op: _as(op) for op in _SAME_NAME.split()},
+_SPELLED: Mapping[str, Row] = {
     **{op: partial(_reduce, op) for op in ("ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd")},
     **{op: _with_inputs(op) for op in ("Expand", "Tile", "Squeeze", "Unsqueeze")},
     "SquaredDifference": lambda out, a, b: _squared(out, out.emit("Sub", a, b)),
@@ -192,14 +188,18 @@ ROWS: Mapping[str, Row] = {
     "SpaceToDepth": _on_images(lambda out, x, block: out.emit("SpaceToDepth", x, blocksize=block)),
     "Resize": _on_images(_resize),
 }
+SAME_NAME = tuple(op for op in OPS if op not in _SPELLED)
+"""An op without a row above is the ONNX op of its name, with the same attributes. The importer relies on this too."""
+ROWS: Mapping[str, Row] = {**{op: _as(op) for op in SAME_NAME}, **_SPELLED}
 
 
 @while_it_lives  # The oracle and the targets share one export.
 def to_onnx(graph: Graph) -> bytes:
     """A quantized op is spelled with DequantizeLinear and QuantizeLinear around it."""
+    check_opset(graph.opset)
     out = _Writer(graph)
     for node in in_floats(graph):
         out.write(node)
     inputs = [(name, type_, int(name in graph.dynamic)) for name, type_ in graph.inputs.items()]
     outputs = [(name, out.types[name], 0 if graph.declares_shapes else out.types[name].rank) for name in graph.outputs]
-    return onnx_file.model(IR_VERSION, OPSET, out.nodes, out.constants, inputs, outputs)
+    return encoding.model(IR_VERSION, graph.opset, out.nodes, out.constants, inputs, outputs)

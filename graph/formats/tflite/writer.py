@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from nnconform.graph.errors import Defect
-from nnconform.graph.formats.tflite import writer_images as tflite_images
+from nnconform.graph.formats.tflite import writer_images
 from nnconform.graph.formats.tflite.emitter import Row, Writer, shaped
 from nnconform.graph.formats.tflite.encoding import Operator, Tensor, serialize, type_code
 from nnconform.graph.formats.tflite.limits import Inexpressible, check_quantization
@@ -163,7 +163,7 @@ REDUCTIONS = {
 }
 
 ROWS: Mapping[str, Row] = {
-    **tflite_images.ROWS,
+    **writer_images.ROWS,
     **{op: _as(code) for op, code in PLAIN.items()},
     **{op: _as(op.upper()) for op in ("Gelu", "Dequantize", "Reshape", "Transpose", "Tile")},
     **{op: partial(_reduce, code) for op, code in REDUCTIONS.items()},

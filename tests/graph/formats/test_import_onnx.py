@@ -12,7 +12,7 @@ from nnconform.conformance.models.opening import open_here
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.errors import InputError
-from nnconform.graph.formats.onnx import reader as onnx_reader
+from nnconform.graph.formats.onnx import reader
 from nnconform.graph.formats.onnx.writer import to_onnx
 from nnconform.oracles import ort_oracle
 from nnconform.oracles.expectation import bounds_of, expect
@@ -164,9 +164,9 @@ def test_an_attribute_is_heeded_even_where_the_values_agree(tmp_path, why, op, o
 
 @pytest.mark.parametrize(("ours", "op", "opset", "x", "weights", "attrs"), FORMS, ids=[f"{f[1]}-{f[2]}" for f in FORMS])
 def test_an_unknown_attribute_makes_a_boundary(tmp_path, monkeypatch, ours, op, opset, x, weights, attrs):
-    step_of = onnx_reader.step_of  # The reference runtime would refuse a file that had one.
+    step_of = reader.step_of  # The reference runtime would refuse a file that had one.
     monkeypatch.setattr(
-        onnx_reader, "step_of", lambda node: replace(step := step_of(node), attrs={**step.attrs, "novel": 1})
+        reader, "step_of", lambda node: replace(step := step_of(node), attrs={**step.attrs, "novel": 1})
     )
     assert not imported(one_node(tmp_path, op, opset, x, *weights, **attrs)).nodes
 

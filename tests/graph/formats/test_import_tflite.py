@@ -9,7 +9,7 @@ from nnconform.conformance.models.opening import open_here
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.errors import InputError
-from nnconform.graph.formats.tflite import reader as tflite_reader
+from nnconform.graph.formats.tflite import reader
 from nnconform.graph.formats.tflite.encoding import Operator, Tensor, serialize
 from nnconform.graph.formats.tflite.writer import Inexpressible, to_tflite
 from nnconform.graph.model import Quant, TensorType
@@ -62,8 +62,8 @@ def test_each_form_of_an_operator_is_imported(tmp_path, ours, code, inputs, shap
 
 @pytest.mark.parametrize(("ours", "code", "inputs", "shapes", "options"), FORMS, ids=[form[1] for form in FORMS])
 def test_an_option_of_a_newer_schema_makes_a_boundary(tmp_path, monkeypatch, ours, code, inputs, shapes, options):
-    read = tflite_reader._step
-    monkeypatch.setattr(tflite_reader, "_step", lambda *a: replace(step := read(*a), attrs={**step.attrs, "novel": 1}))
+    read = reader._step
+    monkeypatch.setattr(reader, "_step", lambda *a: replace(step := read(*a), attrs={**step.attrs, "novel": 1}))
     outputs = [tensor(f"y{index}", *shape) for index, shape in enumerate(shapes)]
     assert not opened(tmp_path, serialize([Operator(code, inputs, outputs, options)], [X], outputs, "")).imported.nodes
 

@@ -13,7 +13,7 @@ from nnconform.generators.suite.groups import fixed_cases
 from nnconform.graph.builder import Builder
 from nnconform.graph.errors import Defect
 from nnconform.graph.formats.onnx.writer import to_onnx
-from nnconform.graph.formats.tensorflow import writer as tensorflow_form
+from nnconform.graph.formats.tensorflow.writer import check_traceable
 from nnconform.graph.formats.tflite.writer import Inexpressible
 from nnconform.graph.model import TensorType
 from nnconform.graph.validity import defect_name, defects
@@ -93,5 +93,5 @@ def test_the_converter_is_not_given_a_defect_that_tracing_drops():
     builder.node("Add", x, builder.input(counting(3)))
     for case in (declared, builder.case(builder.node("Neg", x))):
         with pytest.raises(Inexpressible):
-            tensorflow_form.check_traceable(case.graph)
-    tensorflow_form.check_traceable(lone("Add", counting(2), counting(3)).graph)
+            check_traceable(case.graph)
+    check_traceable(lone("Add", counting(2), counting(3)).graph)

@@ -3,12 +3,12 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from nnconform.graph.formats.onnx import encoding as onnx_file
+from nnconform.graph.formats.onnx import encoding
 from nnconform.graph.model import STORAGE, TensorType
 
 
 def parsed(nodes=(), constants=None, inputs=()):
-    data = onnx_file.model(8, 17, nodes, constants or {}, inputs, ())
+    data = encoding.model(8, 17, nodes, constants or {}, inputs, ())
     model = onnx.load_from_string(data)
     assert model.SerializeToString() == data
     return model.graph
@@ -16,7 +16,7 @@ def parsed(nodes=(), constants=None, inputs=()):
 
 @pytest.mark.parametrize("value", [0, True, 1.0, -1, 128, -(2**63), -0.5, 1e300, "linear", (), (300, -2, 0)])
 def test_an_attribute_is_written_as_onnx_writes_it(value):
-    (node,) = parsed([onnx_file.Node("Op", "name", ("", "größe"), ["y"], {"key": value})]).node
+    (node,) = parsed([encoding.Node("Op", "name", ("", "größe"), ["y"], {"key": value})]).node
     kind = onnx.AttributeProto.INTS if isinstance(value, tuple) else None
     assert list(node.attribute) == [helper.make_attribute("key", value, attr_type=kind)]
     assert (node.op_type, node.input, node.output) == ("Op", ["", "größe"], ["y"])

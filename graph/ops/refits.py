@@ -1,0 +1,44 @@
+"""Rules that mend a node's attributes after the reducer has changed the sizes of its operands.
+
+Each takes the operands' shapes and the attributes, and returns the attributes to change. It need not succeed.
+"""
+
+import math
+from collections.abc import Sequence
+
+from nnconform.graph.model import Attrs, Shape
+from nnconform.graph.ops.images import as_nhwc
+
+
+def reshape(shapes: Sequence[Shape], attrs: Attrs) -> Attrs:
+    """The largest axis takes up the difference."""
+    size, shape = math.prod(shapes[0]), list(attrs["shape"]) or [1]
+    largest = shape.index(max(shape))
+    shape[largest] = 1
+    if not math.prod(shape) or size % math.prod(shape):
+        shape = [1] * len(shape)
+    shape[largest] = size // math.prod(shape)
+    return {"shape": tuple(shape)}
+
+
+def split(shapes: Sequence[Shape], attrs: Attrs) -> Attrs:
+    """Every piece but the first gets a size of 1, and there are fewer pieces if the axis is too short."""
+    if not -len(shapes[0]) <= attrs["axis"] < len(shapes[0]):
+        return {}
+    size = shapes[0][attrs["axis"]]
+    pieces = max(min(size, len(attrs["sizes"])), 1)
+    return {"sizes": (size - pieces + 1, *[1] * (pieces - 1)), "take": min(attrs["take"], pieces - 1)}
+
+
+def slice_(shapes: Sequence[Shape], attrs: Attrs) -> Attrs:
+    """Each start moves to the nearest place inside its axis."""
+    starts = zip(attrs["starts"], shapes[0], strict=False)
+    return {"starts": tuple(max(-size, min(start, size - 1)) if size else 0 for start, size in starts)}
+
+
+def padding(shapes: Sequence[Shape], attrs: Attrs, weights_layout: str | None = None) -> Attrs:
+    """A convolution whose kernel has shrunk gets less padding."""
+    if any(len(shape) != 4 or 0 in shape for shape in shapes[:2]):
+        return {}
+    kernel = as_nhwc(shapes[1], weights_layout or attrs["layout"])[1:3]
+    return {"pads": tuple(min(pad, size - 1) for pad, size in zip(attrs["pads"], kernel * 2, strict=True))}
