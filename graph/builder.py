@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nnconform.graph.model import DEFAULT_OPSET, Array, Case, Graph, Node, Quant, Tensors, TensorType
+from nnconform.graph.model import DEFAULT_OPSET, Array, Attrs, Case, Graph, Node, Quant, Tensors, TensorType
 from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import infer_or_guess
 
@@ -34,10 +34,20 @@ class Builder:
     def node(
         self, op: str, *inputs: str, declared: TensorType | None = None, quant: Quant | None = None, **given: Any
     ) -> str:
-        name, attrs = f"y{len(self.nodes)}", OPS[op].with_defaults(given)
-        self.types[name] = declared or infer_or_guess(op, [self.types[operand] for operand in inputs], attrs, quant)
-        self.nodes.append(Node(op, inputs, name, self.types[name], attrs))
-        return name
+        """Returns the name of the first result, to which `declared` applies. The last of `nodes` names them all."""
+        attrs = OPS[op].with_defaults(given)
+        if declared and OPS[op].result_count(attrs) == 1:
+            return self.append(op, inputs, attrs, [declared]).output
+        first, *rest = infer_or_guess(op, [self.types[name] for name in inputs], attrs, quant)
+        return self.append(op, inputs, attrs, [declared or first, *rest]).output
+
+    def append(self, op: str, inputs: Sequence[str], attrs: Attrs, types: Iterable[TensorType]) -> Node:
+        """Add a node whose attributes and result types are all known. Its results are named y3, y3_1, y3_2..."""
+        stem = f"y{len(self.nodes)}"
+        results = {f"{stem}_{at}" if at else stem: type_ for at, type_ in enumerate(types)}
+        self.types |= results
+        self.nodes.append(Node.of(op, inputs, results, attrs))
+        return self.nodes[-1]
 
     def case(
         self,

@@ -2,7 +2,10 @@
 
 import math
 import re
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +37,11 @@ from nnconform.graph.model import (
     Node,
     Quant,
     TensorType,
+    each_result,
 )
+from nnconform.graph.ops.shapes import pieces
 from nnconform.graph.ops.table import OPS, Attr, Op
+from nnconform.graph.prose import plural
 from nnconform.graph.text import shown_attrs
 from nnconform.graph.validity import defect_name, defects, infer_or_guess, resizing_fault
 
@@ -101,11 +107,15 @@ def _listed(array: Array) -> list[Any]:
 
 
 def _node_entry(graph: Graph, node: Node) -> dict[str, Any]:
-    entry: dict[str, Any] = {"output": node.output, "op": node.op, "inputs": list(node.inputs)}
+    def one_or_all(items: list[Any]) -> Any:
+        return items if node.rest else items[0]
+
+    entry: dict[str, Any] = {"output": one_or_all(list(node.outputs)), "op": node.op, "inputs": list(node.inputs)}
     if node.attrs:
         entry["attrs"] = shown_attrs(node)
-    if node.type != infer_or_guess(node.op, [graph.types[name] for name in node.inputs], node.attrs, node.type.quant):
-        entry["declared"] = _type_entry(node.type)
+    declared = list(node.results.values())
+    if declared != infer_or_guess(node.op, [graph.types[name] for name in node.inputs], node.attrs, node.type.quant):
+        entry["declared"] = one_or_all(list(map(_type_entry, declared)))
     return entry | ({} if OPS[node.op].keeps_quant else _quant_entry(node.type.quant))
 
 
@@ -229,45 +239,75 @@ def _fits(value: Any, dtype: np.dtype[Any]) -> bool:
 def _parse_nodes(listed: list[Any], operands: dict[str, TensorType], limited: bool) -> tuple[Node, ...]:
     if len(listed) > limits.MAX_NODES:
         raise InputError(f"{len(listed)} nodes are past the limit of {limits.MAX_NODES}")
-    types, nodes = dict(operands), []
+    types, nodes, fresh_names = dict(operands), [], _fresh_names(listed, operands)
     for position, entry in enumerate(listed, start=1):
         with located(f"node {position}"):
-            nodes.append(node := _parse_node(entry, types, limited))
-        types[node.output] = node.type
+            nodes.append(node := _parse_node(entry, types, fresh_names, limited))
+        types |= node.results
     return tuple(nodes)
 
 
-def _parse_node(entry: Any, types: dict[str, TensorType], limited: bool) -> Node:
+def _fresh_names(listed: list[Any], operands: dict[str, TensorType]) -> Iterator[str]:
+    """Names that neither an operand nor any node of the file has."""
+    values = (value for entry in listed if isinstance(entry, dict) for value in entry.values())
+    taken = {*operands, *(word for value in values for word in each_result(value) if isinstance(word, str))}
+    yield from (name for serial in count() if (name := f"unused{serial}") not in taken)
+
+
+def _parse_node(entry: Any, types: dict[str, TensorType], fresh_names: Iterator[str], limited: bool) -> Node:
     fields = entries(entry, ("output", "op", "inputs"), ("attrs", "declared", "scale", "zero_point"))
     op = OPS[choose_name("op", typed("op", fields["op"], str), OPS)]
-    if (output := _checked_name(fields["output"])) in types:
-        raise InputError(f"{output!r} is already defined")
+    outputs = list(map(_checked_name, each_result(fields["output"])))
+    if repeated := [name for name, uses in Counter(outputs).items() if name in types or uses > 1]:
+        raise InputError(f"{repeated[0]!r} is already defined")
     inputs = tuple(map(_checked_name, typed("inputs", fields["inputs"], list)))
     if unknown := [name for name in inputs if name not in types]:
         raise InputError(f"{unknown[0]!r} is neither an operand nor the output of an earlier node")
-    attrs = _parse_attrs(op, fields.get("attrs", {}))
+    attrs, take = _parse_attrs(op, fields.get("attrs", {}))
     operands = [types[name] for name in inputs]
+    results = _inferred(op, operands, attrs, fields)
+    if len(outputs) != (wanted := len(results) if take is None else 1):
+        raise InputError(f"this {op.name} needs {plural(wanted, 'name')} in output, not {len(outputs)}")
+    named = dict(zip(outputs, results if take is None else results[take:], strict=False))
+    if limited:
+        for type_ in named.values():
+            limits.check_tensor(type_)
+        limits.check_windows(Node.of(op.name, inputs, named, attrs), operands)
+    if "declared" in fields:
+        if len(declared := each_result(fields["declared"])) != len(outputs):
+            raise InputError("declared needs one type for each name in output")
+        for name, type_entry in zip(outputs, declared, strict=True):
+            named[name] = _parse_type(entries(type_entry, ("dtype", "shape"), _QUANT_KEYS), limited)
+    if take is not None:  # The file names only that piece, so the others get names of their own and stay unused.
+        shapes = pieces(operands[0].shape, attrs["axis"], attrs["sizes"])
+        every = [(next(fresh_names), replace(results[0], shape=shape)) for shape in shapes]
+        named = dict([*every[:take], *named.items(), *every[take + 1 :]])
+    return Node.of(op.name, inputs, named, attrs)
+
+
+def _inferred(op: Op, operands: list[TensorType], attrs: Attrs, fields: dict[str, Any]) -> list[TensorType]:
+    """The types of a node's results, with the scale and zero point that its entry gives them."""
     try:
-        type_ = infer_or_guess(op.name, operands, attrs)
+        results = infer_or_guess(op.name, operands, attrs)
     except Defect as defect:
         raise InputError(f"{op.name}: {defect}") from None
     if not op.keeps_quant:
-        type_ = replace(type_, quant=_parse_quant(fields, type_.dtype))
-    elif given_keys := [key for key in _QUANT_KEYS if key in fields]:
+        return [replace(type_, quant=_parse_quant(fields, type_.dtype)) for type_ in results]
+    if given_keys := [key for key in _QUANT_KEYS if key in fields]:
         raise InputError(f"{op.name} keeps the {given_keys[0]} of its operand")
-    if limited:
-        limits.check_tensor(type_)
-        limits.check_windows(Node(op.name, inputs, output, type_, attrs), operands)
-    if "declared" in fields:
-        type_ = _parse_type(entries(fields["declared"], ("dtype", "shape"), _QUANT_KEYS), limited)
-    return Node(op.name, inputs, output, type_, attrs)
+    return results
 
 
-def _parse_attrs(op: Op, entry: Any) -> Attrs:
+def _parse_attrs(op: Op, entry: Any) -> tuple[Attrs, int | None]:
+    """Also returns `take`, with which a file may name just one piece of a Split. We read it but never write it."""
+    known = {**op.attrs, "take": Attr(int, 0)} if op.name == "Split" else op.attrs
     with located("attrs"):
-        required = [key for key, attr in op.attrs.items() if attr.default is None]
-        given = entries(entry, required, [key for key in op.attrs if key not in required])
-    return op.with_defaults({key: _parse_attr(key, value, op.attrs[key]) for key, value in given.items()})
+        required = [key for key, attr in known.items() if attr.default is None]
+        given = entries(entry, required, [key for key in known if key not in required])
+    attrs = {key: _parse_attr(key, value, known[key]) for key, value in given.items()}
+    if (take := attrs.pop("take", None)) is not None and not 0 <= take < len(attrs["sizes"]):
+        raise InputError("take must name one of the sizes")
+    return op.with_defaults(attrs), take
 
 
 def _parse_attr(key: str, value: Any, attr: Attr) -> Any:
@@ -282,12 +322,12 @@ def _parse_attr(key: str, value: Any, attr: Attr) -> Any:
 
 
 def _check_wiring(graph: Graph) -> None:
-    computed = {node.output for node in graph.nodes}
+    computed = {name for node in graph.nodes for name in node.outputs}
     if not graph.outputs or len(set(graph.outputs)) < len(graph.outputs):
         raise InputError("outputs must name at least one tensor, and none twice")
     if strays := [name for name in graph.outputs if name not in computed]:
         raise InputError(f"output {strays[0]!r} is not the output of a node")
-    used = {*graph.outputs, *(name for node in graph.nodes for name in node.inputs)}
+    used = {*graph.outputs, *graph.spare, *(name for node in graph.nodes for name in node.inputs)}
     if unused := [name for name in graph.types if name not in used]:
         raise InputError(f"{unused[-1]!r} is never used; remove it, or read it in a node or in outputs")
 

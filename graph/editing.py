@@ -6,8 +6,9 @@ from itertools import cycle, islice
 
 from nnconform.graph.builder import Builder
 from nnconform.graph.errors import Defect
-from nnconform.graph.model import Array, Case, Graph, Node, Quant, Shape
-from nnconform.graph.validity import defects, infer
+from nnconform.graph.model import Array, Case, Graph, Node, Quant, Shape, TensorType
+from nnconform.graph.ops.table import OPS
+from nnconform.graph.validity import defects, infer, true_types
 
 Values = tuple[Array, ...]
 """An operand's value in each run. A constant has one."""
@@ -38,7 +39,13 @@ class Sketch:
             name: (graph.constants[name],) if name in graph.constants else tuple(run[name] for run in case.runs)
             for name in graph.operands
         }
-        wrong = frozenset(node.output for node, defect in defects(graph) if defect.name == "declared-shape")
+        wrong = frozenset(
+            name
+            for node, defect in defects(graph)
+            if defect.name == "declared-shape"
+            for name, true in zip(node.outputs, true_types(graph.types, node), strict=True)
+            if true != graph.types[name]
+        )
         quants = {name: type_.quant for name, type_ in graph.types.items()}
         constants, origin = frozenset(graph.constants), (graph.from_model, graph.private, graph.opset)
         return Sketch(values, constants, graph.nodes, graph.outputs, graph.declares_shapes, quants, wrong, *origin)
@@ -50,36 +57,46 @@ class Sketch:
     def with_node(self, old: Node, new: Node) -> "Sketch":
         return replace(self, nodes=[new if node is old else node for node in self.nodes])
 
+    def with_types(self, change: Callable[[TensorType], TensorType]) -> "Sketch":
+        """Change the declared type of every result. Its shape matters only where it cannot be inferred."""
+        return replace(self, nodes=[node.with_types(map(change, node.results.values())) for node in self.nodes])
+
     def with_declared(self, change: Callable[[Shape], Shape]) -> "Sketch":
-        """Change the declared shapes, which only matters where they cannot be inferred."""
-        nodes = [replace(node, type=replace(node.type, shape=change(node.type.shape))) for node in self.nodes]
-        return replace(self, nodes=nodes)
+        return self.with_types(lambda type_: replace(type_, shape=change(type_.shape)))
 
     def build(self) -> Case | None:
         """The case, with what is unused dropped and the tensors renamed in order; None if it has no node."""
         nodes = [node for node in self.nodes if node.output not in self.values]
-        outputs = [name for name in dict.fromkeys(self.outputs) if name not in self.values]
+        outputs = [name for name in self.outputs if name not in self.values]
         builder, names = Builder(), {}
         for node in Graph({}, {}, tuple(nodes), ()).nodes_behind(outputs):
             for name in node.inputs:
                 if name not in names:
                     names[name] = self._add_operand(builder, name)
             inputs = [names[name] for name in node.inputs]
-            try:
-                type_ = infer(node.op, [builder.types[name] for name in inputs], node.attrs, node.type.quant)
-            except Defect:
-                type_ = node.type
-            declared = replace(type_, shape=node.type.shape) if node.output in self.misdeclared else type_
-            names[node.output] = builder.node(node.op, *inputs, declared=declared, **node.attrs)
+            types = self._result_types(node, [builder.types[name] for name in inputs])
+            new = builder.append(node.op, inputs, node.attrs, types).outputs
+            # If an edit has left the node fewer results, the last one stands in for those that are gone.
+            names |= {old: new[min(at, len(new) - 1)] for at, old in enumerate(node.outputs)}
         if not outputs:
             return None
         return builder.case(
-            *(names[name] for name in outputs),
+            *dict.fromkeys(names[name] for name in outputs),
             declares_shapes=self.declares_shapes,
             from_model=self.from_model,
             private=(names[name] for name in self.private & names.keys()),
             opset=self.opset,
         )
+
+    def _result_types(self, node: Node, operands: Sequence[TensorType]) -> list[TensorType]:
+        try:
+            types = infer(node.op, operands, node.attrs, node.type.quant)
+        except Defect:
+            return list(node.results.values())[: OPS[node.op].result_count(node.attrs)]
+        return [
+            replace(true, shape=declared.shape) if name in self.misdeclared else true
+            for true, (name, declared) in zip(types, node.results.items(), strict=False)
+        ]
 
     def _add_operand(self, builder: Builder, name: str) -> str:
         values, quant = self.values[name], self.quants.get(name)

@@ -42,7 +42,9 @@ def check_tensor(type_: TensorType) -> None:
 
 
 def check_total(graph: Graph) -> None:
-    if (total := sum(type_.size for type_ in graph.types.values())) > MAX_TOTAL_ELEMENTS:
+    if (
+        total := sum(type_.size for name, type_ in graph.types.items() if name not in graph.spare)
+    ) > MAX_TOTAL_ELEMENTS:
         raise InputError(f"{total:,} elements are past the limit of {MAX_TOTAL_ELEMENTS:,} in a graph")
 
 
@@ -69,12 +71,12 @@ def _bytes(type_: TensorType) -> int:
 
 def node_bytes(node: Node, types: Mapping[str, TensorType]) -> int:
     operands = [types[name] for name in node.inputs]
-    return sum(map(_bytes, (*operands, node.type))) + 4 * window_elements(node, operands)
+    return sum(map(_bytes, (*operands, *node.results.values()))) + 4 * window_elements(node, operands)
 
 
 def past_model_limits(nodes: Sequence[Node], types: Mapping[str, TensorType]) -> str:
     """Why these nodes of a model are too large to judge; empty if they are not."""
-    if any(types[name].rank > MAX_RANK for node in nodes for name in (*node.inputs, node.output)):
+    if any(types[name].rank > MAX_RANK for node in nodes for name in (*node.inputs, *node.outputs)):
         return f"a tensor is past the limit of rank {MAX_RANK}"
     if any(max(node_bytes(node, types), 2 * _bytes(node.type)) > MAX_NODE_BYTES for node in nodes):
         return f"its tensors are past the limit of {MAX_NODE_BYTES >> 20} MiB"

@@ -2,10 +2,10 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ Array = NDArray[Any]
 Shape = tuple[int, ...]
 Attrs = Mapping[str, Any]
 Tensors = Mapping[str, Array]
+T = TypeVar("T")
 
 FLOATS = ("float32", "float16", "float64")
 INTEGERS = ("int32", "int64")
@@ -69,12 +70,38 @@ class TensorType:
 
 @dataclass(frozen=True, slots=True)
 class Node:
+    """`output` and `type` describe the first result, which for most ops is the only one."""
+
     op: str
     inputs: tuple[str, ...]
     output: str
     type: TensorType
     """What the graph declares for the result. Only in an invalid graph can it be untrue."""
     attrs: Attrs = field(default_factory=dict)
+    rest: tuple[tuple[str, TensorType], ...] = ()
+    """The name and the type of each further result."""
+
+    @staticmethod
+    def of(op: str, inputs: Sequence[str], results: Mapping[str, TensorType], attrs: Attrs) -> "Node":
+        first, *rest = results.items()
+        return Node(op, tuple(inputs), *first, attrs, tuple(rest))
+
+    @property
+    def results(self) -> dict[str, TensorType]:
+        return dict(((self.output, self.type), *self.rest))
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(self.results) if self.rest else (self.output,)
+
+    def with_types(self, types: Iterable[TensorType]) -> "Node":
+        """The node with another type for each result."""
+        return Node.of(self.op, self.inputs, dict(zip(self.outputs, types, strict=True)), self.attrs)
+
+
+def each_result(given: T | list[T]) -> list[T]:
+    """The row of an op with several results returns a list, and any other row returns its one result bare."""
+    return given if isinstance(given, list) else [given]
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +129,18 @@ class Graph:
 
     @cached_property
     def types(self) -> Mapping[str, TensorType]:
-        return {**self.operands, **{node.output: node.type for node in self.nodes}}
+        types = dict(self.operands)
+        for node in self.nodes:
+            types[node.output] = node.type
+            types.update(node.rest)
+        return types
+
+    @cached_property
+    def spare(self) -> frozenset[str]:
+        """The results that no node reads and that are not outputs, though another result of their node is used."""
+        several = [node.outputs for node in self.nodes if node.rest]
+        used = {*self.outputs, *(name for node in self.nodes for name in node.inputs)} if several else set()
+        return frozenset(name for names in several if used.intersection(names) for name in names) - used
 
     @cached_property
     def digest(self) -> bytes:
@@ -114,9 +152,9 @@ class Graph:
         """The nodes that the named tensors depend on, in order."""
         needed = set(names)
         for node in reversed(self.nodes):
-            if node.output in needed:
+            if not needed.isdisjoint(node.outputs):
                 needed.update(node.inputs)
-        return tuple(node for node in self.nodes if node.output in needed)
+        return tuple(node for node in self.nodes if not needed.isdisjoint(node.outputs))
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,7 +48,8 @@ def format_node(node: Node) -> str:
         else f"{key}={value if isinstance(value, str) else format_number(value)}"
         for key, value in shown_attrs(node).items()
     ]
-    return f"{node.output} = {node.op}({', '.join([*node.inputs, *attrs])}){format_quant(node.type.quant)}"
+    call = f"{node.op}({', '.join([*node.inputs, *attrs])})"
+    return f"{', '.join(node.outputs)} = {call}{format_quant(node.type.quant)}"
 
 
 def case_lines(case: Case) -> list[str]:
@@ -67,6 +68,6 @@ def case_lines(case: Case) -> list[str]:
         lines.append(f"{name}: {constant}{type_}{format_quant(type_.quant, private)} = {first}{''.join(reruns)}")
     remarks = {node.output: f"   # invalid: {defect}" for node, defect in defects(graph)}
     lines += [format_node(node) + remarks.get(node.output, "") for node in graph.nodes]
-    if len(graph.outputs) > 1:
+    if len(graph.outputs) > 1 or graph.spare:
         lines.append(f"outputs {', '.join(graph.outputs)}")
     return lines

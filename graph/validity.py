@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from nnconform.graph.errors import Defect
 from nnconform.graph.memo import while_it_lives
-from nnconform.graph.model import QUANTIZED, Attrs, Case, Graph, Node, Quant, Shape, Tensors, TensorType
+from nnconform.graph.model import QUANTIZED, Attrs, Case, Graph, Node, Quant, Shape, Tensors, TensorType, each_result
 from nnconform.graph.ops.shapes import require
 from nnconform.graph.ops.table import OPS, Op
 
@@ -20,8 +20,8 @@ def working_dtype(graph: Graph, node: Node) -> str:
     return working_dtypes(node.op, [graph.types[name] for name in node.inputs])[0]
 
 
-def infer(name: str, operands: Sequence[TensorType], attrs: Attrs, quant: Quant | None = None) -> TensorType:
-    """The type of an op's result. Raises `Defect` if it has none.
+def infer(name: str, operands: Sequence[TensorType], attrs: Attrs, quant: Quant | None = None) -> list[TensorType]:
+    """The type of each result of an op. Raises `Defect` if the node would be invalid.
 
     A quantized result has `quant` if the op is free to choose, and otherwise its first operand's.
     """
@@ -34,14 +34,14 @@ def infer(name: str, operands: Sequence[TensorType], attrs: Attrs, quant: Quant 
     dtype, *others = working_dtypes(name, operands)
     if dtype not in op.dtypes:
         raise Defect("malformed", f"is defined on {', '.join(op.dtypes)}, not on {dtype}")
-    shape = op.shape([type_.shape for type_ in operands], attrs)
+    shapes = each_result(op.shape([type_.shape for type_ in operands], attrs))
     if mixed := set(others) - {dtype}:
         # Runtimes have hybrid kernels for other mixtures.
         testable = {dtype, *mixed} == {"float32", "int32"}
         raise Defect("mixed-types" if testable else "malformed", f"operands mix {dtype} with {min(mixed)}")
     if dtype in QUANTIZED:
         _check_quantization(op, operands)
-    return _result(op, operands, attrs, shape, quant)
+    return [_result(op, operands, attrs, shape, quant) for shape in shapes]
 
 
 def _check_quantization(op: Op, operands: Sequence[TensorType]) -> None:
@@ -59,17 +59,20 @@ def _result(op: Op, operands: Sequence[TensorType], attrs: Attrs, shape: Shape, 
     return TensorType(dtype, shape, (None if op.keeps_quant else quant) or operands[0].quant or Quant())
 
 
-def infer_or_guess(name: str, operands: Sequence[TensorType], attrs: Attrs, quant: Quant | None = None) -> TensorType:
-    """The result's type, or for an invalid node the one that a careless front end would declare."""
+def infer_or_guess(
+    name: str, operands: Sequence[TensorType], attrs: Attrs, quant: Quant | None = None
+) -> list[TensorType]:
+    """The types of the results. For an invalid node they are what a careless front end would declare."""
     try:
         return infer(name, operands, attrs, quant)
     except Defect as defect:
         if defect.name == "malformed":
             raise
-    return _result(OPS[name], operands, attrs, max(operands, key=lambda t: (t.rank, t.size)).shape, quant)
+    largest = max(operands, key=lambda t: (t.rank, t.size))
+    return [_result(OPS[name], operands, attrs, largest.shape, quant)] * OPS[name].result_count(attrs)
 
 
-def true_type(types: Mapping[str, TensorType], node: Node) -> TensorType:
+def true_types(types: Mapping[str, TensorType], node: Node) -> list[TensorType]:
     return infer(node.op, [types[name] for name in node.inputs], node.attrs, node.type.quant)
 
 
@@ -77,15 +80,18 @@ def node_defect(graph: Graph, node: Node) -> Defect | None:
     if graph.opset < (first := OPS[node.op].first_opset):
         return Defect("malformed", f"needs opset {first} or later, not {graph.opset}")
     try:
-        result = true_type(graph.types, node)
+        true = true_types(graph.types, node)
     except Defect as defect:
         return Defect(defect.name, str(defect))  # Without the traceback, which would keep the graph alive.
-    if result == node.type:
+    wrong = [(name, type_) for name, type_ in zip(node.outputs, true, strict=True) if type_ != graph.types[name]]
+    if not wrong:
         return None
+    (name, result), *others = wrong
+    declared = graph.types[name]
     # Only the shape of an output that nothing reads can be wrong without making another node wrong too.
-    unread = node.output in graph.outputs and not any(node.output in other.inputs for other in graph.nodes)
-    testable = unread and graph.declares_shapes and replace(result, shape=node.type.shape) == node.type
-    return Defect("declared-shape" if testable else "malformed", f"is declared {node.type} but gives {result}")
+    unread = name in graph.outputs and not any(name in other.inputs for other in graph.nodes)
+    testable = unread and not others and graph.declares_shapes and replace(result, shape=declared.shape) == declared
+    return Defect("declared-shape" if testable else "malformed", f"is declared {declared} but gives {result}")
 
 
 @while_it_lives
@@ -105,8 +111,8 @@ def with_true_shapes(graph: Graph, inputs: Tensors | None = None) -> Graph:
     operands = {**graph.operands, **resized}
     types, nodes = dict(operands), []
     for node in graph.nodes:
-        types[node.output] = true_type(types, node)
-        nodes.append(replace(node, type=types[node.output]))
+        nodes.append(node.with_types(true_types(types, node)))
+        types |= nodes[-1].results
     return replace(graph, operands=operands, nodes=tuple(nodes))
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from nnconform.graph.model import Array, Graph, Node, Shape, Tensors
+from nnconform.graph.model import Array, Graph, Node, Shape, Tensors, each_result
 from nnconform.graph.ops.quantized import in_floats
 from nnconform.graph.ops.slack import Slack
 from nnconform.graph.ops.table import OPS
@@ -20,8 +20,9 @@ def _moved(move: Callable[..., Array]) -> Rule:
     return lambda *parts, **attrs: rearranged(partial(move, **attrs), *parts)
 
 
-def _split(x: Array, axis: int, sizes: Shape, take: int) -> Array:
-    return x.take(np.arange(sizes[take]) + sum(sizes[:take]), axis)
+def _split(a: Bound, axis: int, sizes: Shape) -> list[Bound]:
+    runs = np.split(np.arange(sum(sizes)), np.cumsum(sizes[:-1], dtype=int))
+    return [rearranged(partial(np.take, indices=run, axis=axis), a) for run in runs]
 
 
 def _pad(a: Bound, before: Shape, after: Shape, value: float) -> Bound:
@@ -35,7 +36,7 @@ def _gather(a: Bound, indices: Bound, axis: int) -> Bound:
     return rearranged(lambda x: np.asarray(x.take(indices.value.astype(int), axis)), a)
 
 
-RULES: Mapping[str, Rule] = {
+RULES: Mapping[str, Callable[..., Bound | list[Bound]]] = {
     "Add": bound.add,
     "Sub": bound.subtract,
     "Mul": bound.multiply,
@@ -116,7 +117,7 @@ RULES: Mapping[str, Rule] = {
     "Squeeze": _moved(lambda x, axes: x.squeeze(axes)),
     "Unsqueeze": _moved(lambda x, axes: np.expand_dims(x, axes)),
     "Slice": _moved(lambda x, starts, ends, steps: x[tuple(map(slice, starts, ends, steps))]),
-    "Split": _moved(_split),
+    "Split": _split,
     "Pad": _pad,
     "Gather": _gather,
     "DepthToSpace": in_nhwc(_moved(images.depth_to_space)),
@@ -134,6 +135,13 @@ def may_be_undefined(graph: Graph) -> bool:
     )
 
 
+def _loosened(a: Bound, slack: Slack | None) -> Bound:
+    if not (slack and a.format.unit):
+        return a
+    radius = a.radius + slack.relative * np.abs(a.value) + slack.absolute + slack.of_peak * a.magnitude.max(initial=0)
+    return closed(a.format, a.value, radius, a.unconstrained)
+
+
 def carry_bounds(
     graph: Graph, nodes: Sequence[Node], operands: Tensors, slack: Sequence[Slack] = (), precision: str = "float32"
 ) -> dict[str, Bound]:
@@ -149,10 +157,7 @@ def carry_bounds(
     with np.errstate(all="ignore"):
         bounds = {name: narrowed(bound.stored(array)) for name, array in operands.items()}
         for node in in_floats(graph, nodes):
-            result = narrowed(RULES[node.op](*(bounds[name] for name in node.inputs), **node.attrs))
-            if (extra := slack_by_op.get(node.op)) and result.format.unit:
-                radius = result.radius + extra.relative * np.abs(result.value) + extra.absolute
-                radius = radius + extra.of_peak * result.magnitude.max(initial=0)
-                result = closed(result.format, result.value, radius, result.unconstrained)
-            bounds[node.output] = result
+            given = RULES[node.op](*(bounds[name] for name in node.inputs), **node.attrs)
+            for name, result in zip(node.outputs, each_result(given), strict=True):
+                bounds[name] = _loosened(narrowed(result), slack_by_op.get(node.op))
     return bounds

@@ -35,6 +35,7 @@ class Window:
 
     @property
     def results(self) -> frozenset[str]:
+        """The first result of each node, which serves as the node's name."""
         return frozenset(node.output for node in self.nodes)
 
     def case(self, model: Imported) -> Case:
@@ -80,14 +81,14 @@ def _structure(model: Imported, window: Window) -> Hashable:
         type_ = model.types[name]
         return numbers.setdefault(name, len(numbers)), type_.dtype, type_.shape, name in model.constants
 
-    nodes = tuple((n.op, *map(tensor, (*n.inputs, n.output)), *n.attrs.values()) for n in window.nodes)
+    nodes = tuple((n.op, *map(tensor, (*n.inputs, *n.outputs)), *n.attrs.values()) for n in window.nodes)
     return nodes, *map(tensor, window.outputs)
 
 
 class _Cutter:
     def __init__(self, model: Imported) -> None:
         self._model = model
-        self._producers = {node.output: node for node in model.nodes}
+        self._producers = {name: node for node in model.nodes for name in node.outputs}
         self._positions = {node.output: position for position, node in enumerate(model.nodes)}
         # An attention mask is made with these. What might overflow is unbounded, and so is all that follows it.
         self._extreme = {name for name, value in model.values.items() if _is_extreme(value)}
@@ -99,12 +100,14 @@ class _Cutter:
     def window(self, nodes: Sequence[Node]) -> Window:
         """An output keeps a fusion from firing, so an intermediate is one only if the rest of the model needs it."""
         inside, read = {node.output for node in nodes}, {name for node in nodes for name in node.inputs}
-        ordered = sorted(inside, key=self._positions.__getitem__)
-        outputs = [n for n in ordered if n not in read or n in self._model.exposed or self._readers[n] - inside]
-        return Window(tuple(map(self._producers.__getitem__, ordered)), tuple(outputs))
+        ordered = sorted(nodes, key=lambda node: self._positions[node.output])
+        results = [name for node in ordered for name in node.outputs]
+        outputs = [n for n in results if n not in read or n in self._model.exposed or self._readers[n] - inside]
+        return Window(tuple(ordered), tuple(outputs))
 
     def _sources(self, node: Node) -> list[Node]:
-        return [self._producers[name] for name in dict.fromkeys(node.inputs) if name in self._producers]
+        producers = (self._producers[name] for name in node.inputs if name in self._producers)
+        return list({producer.output: producer for producer in producers}.values())
 
     def pairs(self, node: Node) -> Iterator[Window]:
         for source in self._sources(node):
@@ -115,7 +118,7 @@ class _Cutter:
                 # In the file the op before this activation is the node's neighbour.
                 (op,) = self._sources(source)
                 inputs = tuple(op.output if name == source.output else name for name in node.inputs)
-                yield Window((op, replace(node, inputs=inputs)), (node.output,))
+                yield Window((op, replace(node, inputs=inputs)), node.outputs)
 
     def bytes_of(self, nodes: Sequence[Node]) -> int:
         return sum(limits.node_bytes(node, self._model.types) for node in nodes)

@@ -23,7 +23,7 @@ class Imported:
     nodes: list[Node] = field(default_factory=list)
     types: dict[str, TensorType] = field(default_factory=dict)
     origins: dict[str, Origin] = field(default_factory=dict)
-    """By the output of each node."""
+    """The origin of each of our nodes, by the name of its first result."""
     activations: set[str] = field(default_factory=set)
     """The outputs of activations that the file has fused into the node before."""
     exposed: set[str] = field(default_factory=set)
@@ -41,7 +41,6 @@ class Imported:
                 if name not in names:
                     add = builder.constant if name in self.constants else builder.input
                     names[name] = add(self.values[name], quant=self.types[name].quant)
-            names[node.output] = builder.node(
-                node.op, *map(names.__getitem__, node.inputs), declared=node.type, **node.attrs
-            )
+            added = builder.append(node.op, [names[name] for name in node.inputs], node.attrs, node.results.values())
+            names |= zip(node.outputs, added.outputs, strict=True)
         return builder.case(*map(names.__getitem__, outputs), from_model=True, private=names.values())

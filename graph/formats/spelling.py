@@ -9,7 +9,7 @@ import numpy as np
 
 from nnconform.graph import limits
 from nnconform.graph.formats.source import Source, Step
-from nnconform.graph.model import DTYPES, Array, Node, Quant, Shape, TensorType
+from nnconform.graph.model import DTYPES, Array, Attrs, Node, Quant, Shape, TensorType
 from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import infer
 
@@ -65,14 +65,18 @@ class Spelling:
         return self.types[name]
 
     def emit(self, op: str, *inputs: str, quant: Quant | None = None, **attrs: Any) -> str:
+        return self.emit_several(op, inputs, attrs, quant)[0]
+
+    def emit_several(self, op: str, inputs: Sequence[str], attrs: Attrs, quant: Quant | None = None) -> list[str]:
         """A quantized result has the scale of the file's node, unless the op keeps its operand's."""
         quant = quant or self.source.quants.get(self.step.outputs[0])
         attrs = {key: value for key, value in OPS[op].with_defaults(attrs).items() if key in OPS[op].attrs}
-        type_ = infer(op, [self.type(name) for name in inputs], attrs, quant)
-        name = self._new_name()
-        self.nodes.append(Node(op, inputs, name, type_, attrs))
-        self.types[name] = type_
-        return name
+        results = {}
+        for type_ in infer(op, [self.type(name) for name in inputs], attrs, quant):
+            name = self._new_name()
+            results[name] = self.types[name] = type_
+        self.nodes.append(Node.of(op, inputs, results, attrs))
+        return list(results)
 
     def operand(self, value: Array, stands_for: str | None = None, quant: Quant | None = None) -> str:
         """A new constant, or a changed copy of a tensor, which is a constant only if that is one."""
@@ -160,7 +164,7 @@ def concat(out: Spelling, *parts: str, axis: int) -> str:
 
 def split(out: Spelling, x: str, axis: int) -> list[str]:
     sizes = tuple(out.shape(name)[axis] for name in out.step.outputs)
-    return [out.emit("Split", x, axis=axis, sizes=sizes, take=take) for take in range(len(sizes))]
+    return out.emit_several("Split", [x], {"axis": axis, "sizes": sizes})
 
 
 def sliced(out: Spelling, x: str, cuts: Mapping[int, slice]) -> str:

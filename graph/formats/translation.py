@@ -1,7 +1,7 @@
 """Going through a file node by node. Each is imported, folded into a constant, or left as a boundary."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from nnconform.graph.errors import Defect
 from nnconform.graph.formats.imported import Imported, Origin
 from nnconform.graph.formats.source import Source, Step
 from nnconform.graph.formats.spelling import Lacking, Row, Spelling, need
-from nnconform.graph.model import Array, Case, Tensors
+from nnconform.graph.model import Array, Case, Node, Tensors, each_result
 
 Evaluate = Callable[[Case], Iterable[Sequence[Array]]]
 """A case's outputs from each runtime that may vouch for it."""
@@ -66,8 +66,7 @@ def _spelled(model: Imported, source: Source, step: Step, row: Row | None, evalu
     while inputs and not inputs[-1]:
         inputs.pop()
     try:
-        results = row(out, *inputs, **step.attrs)
-        _name_results(out, [results] if isinstance(results, str) else results)
+        _name_results(out, each_result(row(out, *inputs, **step.attrs)))
     except Lacking as error:
         return f"nnconform lacks {error}"
     except Defect as defect:
@@ -80,7 +79,7 @@ def _spelled(model: Imported, source: Source, step: Step, row: Row | None, evalu
     read = {name for node in out.nodes for name in node.inputs if name in out.values}
     alone = Imported({name: out.values[name] for name in read}, read & model.constants | constants)
     alone.types = {name: out.types[name] for name in read}
-    names = [node.output for node in out.nodes]
+    names = [name for node in out.nodes for name in node.outputs]
     why = "the reference runtime cannot run it"
     for outputs in evaluate(alone.case(out.nodes, names)):
         why = "its import does not give the reference runtime's values"
@@ -101,10 +100,9 @@ def _name_results(out: Spelling, results: Sequence[str]) -> None:
         out.value(theirs)
         type_ = out.types[theirs] = out.types[ours]
         need(type_.quant in (None, out.source.quants.get(theirs, type_.quant)), "a change of scale in this op")
-    out.nodes = [
-        replace(n, inputs=tuple(renamed.get(name, name) for name in n.inputs), output=renamed.get(n.output, n.output))
-        for n in out.nodes
-    ]
+    for at, node in enumerate(out.nodes):
+        types = {renamed.get(name, name): type_ for name, type_ in node.results.items()}
+        out.nodes[at] = Node.of(node.op, [renamed.get(name, name) for name in node.inputs], types, node.attrs)
     out.activation = renamed.get(out.activation, out.activation)
 
 
@@ -138,5 +136,5 @@ def _collect(model: Imported, source: Source, entries: Sequence[tuple[Step, Spel
             model.nodes += outcome.nodes
             model.origins |= {node.output: origin for node in outcome.nodes}
             model.activations |= {outcome.activation} - {""}
-    used = {name for node in model.nodes for name in (*node.inputs, node.output)}
+    used = {name for node in model.nodes for name in (*node.inputs, *node.outputs)}
     model.values = {name: value for name, value in model.values.items() if name in used}

@@ -47,11 +47,15 @@ def _spelled(graph: Graph, node: Node) -> Iterator[Node]:
             inputs[position] = node.output if node.op == "Dequantize" else f"{node.output}/in{position}"
             real = TensorType("float32", graph.types[name].shape)
             yield Node("Dequantize", (name,), inputs[position], real, {"quant": quant})
+    quantized = {name: type_ for name, type_ in node.results.items() if type_.quant}
+    reals = {name: inputs[0] if node.op == "Quantize" else f"{name}/real" for name in quantized}
     if node.op not in ("Quantize", "Dequantize"):
-        output = f"{node.output}/real" if node.type.quant else node.output
-        type_ = TensorType("float32", node.type.shape) if node.type.quant else node.type
-        yield Node(node.op, tuple(inputs), output, type_, node.attrs)
-        inputs = [output]
-    if node.type.quant:
-        attrs = {"to": node.type.dtype, "quant": node.type.quant, "steps": OPS[node.op].steps}
-        yield Node("Quantize", (inputs[0],), node.output, node.type, attrs)
+        results = {
+            reals.get(name, name): TensorType("float32", type_.shape) if type_.quant else type_
+            for name, type_ in node.results.items()
+        }
+        yield Node.of(node.op, inputs, results, node.attrs)
+    for name, type_ in quantized.items():
+        if name not in graph.spare:
+            attrs = {"to": type_.dtype, "quant": type_.quant, "steps": OPS[node.op].steps}
+            yield Node("Quantize", (reals[name],), name, type_, attrs)

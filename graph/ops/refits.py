@@ -27,7 +27,7 @@ def split(shapes: Sequence[Shape], attrs: Attrs) -> Attrs:
         return {}
     size = shapes[0][attrs["axis"]]
     pieces = max(min(size, len(attrs["sizes"])), 1)
-    return {"sizes": (size - pieces + 1, *[1] * (pieces - 1)), "take": min(attrs["take"], pieces - 1)}
+    return {"sizes": (size - pieces + 1, *[1] * (pieces - 1))}
 
 
 def slice_(shapes: Sequence[Shape], attrs: Attrs) -> Attrs:

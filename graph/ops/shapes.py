@@ -192,14 +192,19 @@ def slice_(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
     return tuple(len(range(size)[slice(*cut)]) for size, *cut in zip(shape, starts, ends, steps, strict=True))
 
 
-def split(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
-    """A node gives one of the pieces: the one that it is told to `take`."""
-    shape, sizes = along_axis(shapes, attrs), attrs["sizes"]
-    require(0 <= attrs["take"] < len(sizes) and min(sizes) > 0, "take must name one of the sizes, and none be 0")
-    axis = attrs["axis"] % len(shape)
-    if sum(sizes) != shape[axis]:
-        raise Defect("length", f"sizes {list(sizes)} do not add up to {shape[axis]}")
-    return (*shape[:axis], sizes[attrs["take"]], *shape[axis + 1 :])
+def split(shapes: Sequence[Shape], attrs: Attrs) -> list[Shape]:
+    sizes = attrs["sizes"]
+    require(min(sizes, default=0) > 0, "there must be at least one size, and none may be 0")
+    shape = along_axis(shapes, attrs)
+    if sum(sizes) != (length := shape[attrs["axis"]]):
+        raise Defect("length", f"sizes {list(sizes)} do not add up to {length}")
+    return pieces(shape, attrs["axis"], sizes)
+
+
+def pieces(shape: Shape, axis: int, sizes: Shape) -> list[Shape]:
+    """The shapes that a Split asks for. It checks nothing, so it serves an invalid node too."""
+    axis %= len(shape)
+    return [(*shape[:axis], size, *shape[axis + 1 :]) for size in sizes]
 
 
 def pad(shapes: Sequence[Shape], attrs: Attrs) -> Shape:

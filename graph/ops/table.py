@@ -22,7 +22,7 @@ from nnconform.graph.model import (
 )
 from nnconform.graph.ops import images, refits, shapes
 
-ShapeRule = Callable[[Sequence[Shape], Attrs], Shape]
+ShapeRule = Callable[[Sequence[Shape], Attrs], Shape | list[Shape]]
 Domain = Literal["any", "positive", "divisor", "factor", "exponent", "index", "mostly true", "mostly false"]
 """The values on which an operand gives a result that is defined and that shows something."""
 
@@ -69,6 +69,7 @@ class Op:
     """The op is written with its operand's sizes in it, so they cannot change between runs."""
 
     # The results.
+    result_count: Callable[[Attrs], int] = lambda attrs: 1
     result_dtype: str | None = None
     """The result's type, if it is not that of the operands. An attribute named `to` also sets it."""
     result_sign: Literal["any", "positive", "kept"] = "any"
@@ -273,7 +274,10 @@ _TABLE = (
     _layout("Squeeze", DTYPES, _lists("axes"), shapes.squeeze),
     _layout("Unsqueeze", DTYPES, _lists("axes"), shapes.unsqueeze, axes_of_result=True),
     _layout("Slice", DTYPES, _lists("starts", "ends", "steps"), shapes.slice_, refit=refits.slice_),
-    _layout("Split", DTYPES, {**_axis(0), **_lists("sizes"), "take": Attr(int)}, shapes.split, refit=refits.split),
+    _layout(
+        "Split", DTYPES, {**_axis(0), **_lists("sizes")}, shapes.split, refit=refits.split,
+        result_count=lambda attrs: len(attrs["sizes"]),
+    ),
     _layout("DepthToSpace", DTYPES, _BLOCKS, images.depth_to_space),
     _layout("SpaceToDepth", DTYPES, _BLOCKS, images.space_to_depth),
     # A quantized tensor is padded with the integer that stands for `value`.

@@ -49,10 +49,11 @@ def test_broadcasting_agrees_with_numpy(shapes):
         ("Unsqueeze", [(2,)], {"axes": (-1, 0)}, "float32[1,2,1]"),
         ("ArgMax", [(2, 3)], {"axis": 0, "keepdims": False}, "int64[3]"),
         ("Concat", [(2, 0), (2, 3)], {"axis": -1}, "float32[2,3]"),
+        ("Split", [(2, 3)], {"axis": -1, "sizes": (1, 2)}, "float32[2,1] float32[2,2]"),
     ],
 )
 def test_result_types(op, shapes, attrs, result):
-    assert str(infer(op, floats(*shapes), attrs)) == result
+    assert " ".join(map(str, infer(op, floats(*shapes), attrs))) == result
 
 
 @pytest.mark.parametrize(

@@ -108,8 +108,8 @@ def lower_ranks(case: Case, sketch: Sketch) -> Iterator[Sketch]:
             lower = partial(_sliced, position, index)
             yield _reshaping(replace(sketch.with_values(lower), nodes=nodes), partial(_without, position))
             yield from (sketch.with_values(lower, [name]) for name in sketch.values)
-    for node in sketch.nodes:
-        for position in range(-node.type.rank, 0) if node.output in sketch.misdeclared else ():
+    for name in sorted(sketch.misdeclared):
+        for position in range(-types[name].rank, 0):
             yield sketch.with_declared(partial(_without, position))
 
 

@@ -42,7 +42,7 @@ def recast(case: Case, old: str, new: str) -> Sketch:
         biases = [name for node in weighted for name in node.inputs[2:] if name in sketch.values]
         sketch = sketch.with_values(lambda bias: bias.astype(np.int32 if new in QUANTIZED else STORAGE[new]), biases)
     quants = {name: retyped(type_).quant for name, type_ in case.graph.types.items()}
-    return replace(sketch, nodes=[replace(node, type=retyped(node.type)) for node in sketch.nodes], quants=quants)
+    return replace(sketch.with_types(retyped), quants=quants)
 
 
 def _fits_both(case: Case, sketch: Sketch, dtype: str) -> bool:
@@ -63,11 +63,8 @@ def plainer_dtypes(case: Case, sketch: Sketch) -> Iterator[Sketch]:
 def plainer_quantization(case: Case, sketch: Sketch) -> Iterator[Sketch]:
     def changed(change: Callable[[Quant], Quant], names: Container[str]) -> Sketch:
         quants = {name: change(q) if q and name in names else q for name, q in sketch.quants.items()}
-        return replace(
-            sketch,
-            quants=quants,
-            nodes=[replace(n, type=replace(n.type, quant=quants[n.output])) for n in sketch.nodes],
-        )
+        nodes = [n.with_types(replace(t, quant=quants[name]) for name, t in n.results.items()) for n in sketch.nodes]
+        return replace(sketch, quants=quants, nodes=nodes)
 
     quantized = [name for name, quant in sketch.quants.items() if quant]
     for names in [quantized, *([name] for name in quantized)] if quantized else ():

@@ -1,6 +1,6 @@
 """Edits that remove nodes, operands, outputs and runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from nnconform.conformance.triage.edits.shapes import resampled
@@ -13,7 +13,7 @@ from nnconform.oracles.expectation import model_values
 
 def _cut(case: Case, sketch: Sketch, keep: Sequence[Node], outputs: Sequence[str]) -> Sketch:
     """Keep some nodes, and feed them the values that the others gave them."""
-    known, kept = model_values(case), {node.output for node in keep}
+    known, kept = model_values(case), {name for node in keep for name in node.outputs}
     values, private = dict(sketch.values), set(sketch.private)
     for name in {name for node in keep for name in node.inputs} - kept - set(values):
         type_ = case.graph.types[name]
@@ -29,7 +29,8 @@ def subgraphs(case: Case, sketch: Sketch) -> Iterator[Sketch]:
         for start in range(0, len(nodes) - length + 1, max(1, length // 2) if length < len(nodes) - 1 else 1):
             keep = nodes[start : start + length]
             read = {name for node in keep for name in node.inputs}
-            outputs = [n.output for n in keep if n.output not in read or n.output in sketch.outputs]
+            results = [name for node in keep for name in node.outputs if name not in case.graph.spare]
+            outputs = [name for name in results if name not in read or name in sketch.outputs]
             yield _cut(case, sketch, keep, outputs)
 
 
@@ -39,10 +40,15 @@ def without_a_node(case: Case, sketch: Sketch) -> Iterator[Sketch]:
     for node in case.graph.nodes:
         others = [other for other in case.graph.nodes if other is not node]
         for source in dict.fromkeys(node.inputs):
-            rewired = [replace(n, inputs=tuple(source if i == node.output else i for i in n.inputs)) for n in others]
-            yield replace(sketch, nodes=rewired, outputs=[source if n == node.output else n for n in sketch.outputs])
-        outputs = [name for name in sketch.outputs if name != node.output]
-        yield _cut(case, sketch, others, outputs or [n.output for n in others if n.output in node.inputs])
+            yield _rewired(replace(sketch, nodes=others), dict.fromkeys(node.outputs, source))
+        outputs = [name for name in sketch.outputs if name not in node.outputs]
+        yield _cut(case, sketch, others, outputs or [name for n in others for name in n.outputs if name in node.inputs])
+
+
+def _rewired(sketch: Sketch, sources: Mapping[str, str]) -> Sketch:
+    """Whatever read one of these tensors reads its source instead."""
+    nodes = [replace(node, inputs=tuple(sources.get(name, name) for name in node.inputs)) for node in sketch.nodes]
+    return replace(sketch, nodes=nodes, outputs=[sources.get(name, name) for name in sketch.outputs])
 
 
 def plainer_wiring(case: Case, sketch: Sketch) -> Iterator[Sketch]:

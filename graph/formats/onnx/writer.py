@@ -9,7 +9,7 @@ import numpy as np
 from nnconform.graph.formats.onnx import encoding
 from nnconform.graph.limits import check_opset
 from nnconform.graph.memo import while_it_lives
-from nnconform.graph.model import FLOATS, STORAGE, Graph, Node
+from nnconform.graph.model import FLOATS, STORAGE, Graph, Node, each_result
 from nnconform.graph.ops.images import TO_NCHW, TO_NHWC, as_nhwc
 from nnconform.graph.ops.quantized import in_floats
 from nnconform.graph.ops.table import OPS
@@ -30,10 +30,10 @@ class _Writer:
 
     def write(self, node: Node) -> None:
         self.node = node
-        result = ROWS[node.op](self, *node.inputs, **node.attrs)
+        given = each_result(ROWS[node.op](self, *node.inputs, **node.attrs))
         outputs = self.nodes[-1].outputs
-        outputs[outputs.index(result)] = node.output
-        self.types[node.output] = node.type
+        for result, (name, type_) in zip(given, node.results.items(), strict=True):
+            outputs[outputs.index(result)], self.types[name] = name, type_
 
     def emit(self, op: str, *inputs: str, **attrs: Any) -> str:
         output = f"{self.node.output}/{len(self.nodes)}"
@@ -52,8 +52,11 @@ class _Writer:
         return self.emit("Transpose", name, perm=TO_NCHW) if self.node.attrs["layout"] == "NHWC" else name
 
 
-Row = Callable[..., str]
-"""Takes the writer, the operands' names and the attributes by name, and returns the result's name."""
+Row = Callable[..., Any]
+"""A row takes the writer, the operands' names and the attributes by name.
+
+It returns the name of the result, or a list of names. The last node that it emits must give them.
+"""
 
 
 def _as(op: str, **extra: Any) -> Row:
@@ -69,7 +72,7 @@ def _on_images(row: Row) -> Row:
     """ONNX has only NCHW."""
 
     def transposed(out: _Writer, x: str, *others: str, layout: str, **attrs: Any) -> str:
-        result = row(out, out.nchw(x), *others, **attrs)
+        result: str = row(out, out.nchw(x), *others, **attrs)
         return out.emit("Transpose", result, perm=TO_NHWC) if layout == "NHWC" else result
 
     return transposed
@@ -140,10 +143,10 @@ def _slice(out: _Writer, x: str, starts: tuple[int, ...], ends: tuple[int, ...],
     return out.emit("Slice", x, *map(out.constant, (starts, ends, range(len(starts)), steps)))
 
 
-def _split(out: _Writer, x: str, axis: int, sizes: tuple[int, ...], take: int) -> str:
+def _split(out: _Writer, x: str, axis: int, sizes: tuple[int, ...]) -> list[str]:
     first = out.emit("Split", x, out.constant(sizes), axis=axis)
     out.nodes[-1].outputs.extend(f"{first}/{piece}" for piece in range(1, len(sizes)))
-    return out.nodes[-1].outputs[take]
+    return list(out.nodes[-1].outputs)
 
 
 def _quantization(op: str, out: _Writer, x: str, quant: Any, **_: Any) -> str:

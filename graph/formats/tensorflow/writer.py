@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from nnconform.graph.formats.tflite.limits import Inexpressible
-from nnconform.graph.model import FLOATS, STORAGE, Array, Graph, Quant, Shape
+from nnconform.graph.model import FLOATS, STORAGE, Array, Graph, Quant, Shape, each_result
 from nnconform.graph.ops.images import TO_NCHW, TO_NHWC
 from nnconform.graph.ops.quantized import in_floats, scales_for
 from nnconform.graph.validity import defects
@@ -28,7 +28,8 @@ def evaluate(op: Execute, graph: Graph, operands: Mapping[str, Any]) -> list[Any
     """The graph's outputs, from a tensor for each input and constant."""
     tensors = dict(operands)
     for node in in_floats(graph):
-        tensors[node.output] = ROWS[node.op](op, *[tensors[name] for name in node.inputs], **node.attrs)
+        given = ROWS[node.op](op, *[tensors[name] for name in node.inputs], **node.attrs)
+        tensors.update(zip(node.outputs, each_result(given), strict=True))
     return [tensors[name] for name in graph.outputs]
 
 
@@ -252,8 +253,8 @@ def _slice(op: Execute, x: Any, starts: Shape, ends: Shape, steps: Shape, **mask
     return op("StridedSlice", x, *map(_indices, (starts, ends, steps)), **masks)
 
 
-def _split(op: Execute, x: Any, axis: int, sizes: Shape, take: int) -> Any:
-    return op("SplitV", x, _indices(sizes), _indices(axis), num_split=len(sizes))[take]
+def _split(op: Execute, x: Any, axis: int, sizes: Shape) -> Any:
+    return op("SplitV", x, _indices(sizes), _indices(axis), num_split=len(sizes))
 
 
 def _pad(op: Execute, x: Any, before: Shape, after: Shape, value: float) -> Any:

@@ -79,7 +79,7 @@ class Writer:
 
 
 Row = Callable[..., Tensor]
-"""Takes the writer, the operands and the attributes by name, and returns the result."""
+"""A row takes the writer, the operands and the attributes by name, and returns the result."""
 
 
 def shaped(type_: TensorType, shape: Sequence[int]) -> TensorType:

@@ -139,7 +139,7 @@ def _pack(out: Spelling, *parts: str, axis: int) -> str:
 
 
 def _unpack(out: Spelling, x: str, num: int, axis: int) -> list[str]:
-    pieces = (out.emit("Split", x, axis=axis, sizes=(1,) * num, take=take) for take in range(num))
+    pieces = out.emit_several("Split", [x], {"axis": axis, "sizes": (1,) * num})
     return [out.emit("Squeeze", piece, axes=(axis,)) for piece in pieces]
 
 

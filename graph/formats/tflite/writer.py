@@ -1,7 +1,7 @@
 """A graph as a TFLite model, in the operators that TensorFlow's converter would choose, with nothing fused."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 
@@ -12,7 +12,7 @@ from nnconform.graph.formats.tflite import writer_images
 from nnconform.graph.formats.tflite.emitter import Row, Writer, shaped
 from nnconform.graph.formats.tflite.encoding import Operator, Tensor, serialize, type_code
 from nnconform.graph.formats.tflite.limits import Inexpressible, check_quantization
-from nnconform.graph.model import Graph, Node, Shape, TensorType
+from nnconform.graph.model import Graph, Node, Shape, TensorType, each_result
 from nnconform.graph.ops import shapes
 from nnconform.graph.ops.quantized import operand_quants
 from nnconform.graph.validity import defects, infer_or_guess
@@ -128,10 +128,9 @@ def _slice(out: Writer, x: Tensor, starts: Shape, ends: Shape, steps: Shape) -> 
     return out.emit("STRIDED_SLICE", x, *map(out.indices, (starts, ends, steps)))
 
 
-def _split(out: Writer, x: Tensor, axis: int, sizes: Shape, take: int) -> Tensor:
-    shape, index = x.type.shape, axis % x.type.rank
-    pieces = [shaped(x.type, (*shape[:index], size, *shape[index + 1 :])) for size in sizes]
-    return out.emit_several("SPLIT_V", (x, out.indices(sizes), out.indices(axis)), pieces, numSplits=len(sizes))[take]
+def _split(out: Writer, x: Tensor, axis: int, sizes: Shape) -> list[Tensor]:
+    pieces = [shaped(x.type, shape) for shape in shapes.pieces(x.type.shape, axis, sizes)]
+    return out.emit_several("SPLIT_V", (x, out.indices(sizes), out.indices(axis)), pieces, numSplits=len(sizes))
 
 
 def _pad(out: Writer, x: Tensor, before: Shape, after: Shape, value: float) -> Tensor:
@@ -162,7 +161,7 @@ REDUCTIONS = {
     **{f"Reduce{op}": f"REDUCE_{op.upper()}" for op in ("Max", "Min", "Prod", "All", "Any")},
 }
 
-ROWS: Mapping[str, Row] = {
+ROWS: Mapping[str, Callable[..., Tensor | list[Tensor]]] = {
     **writer_images.ROWS,
     **{op: _as(code) for op, code in PLAIN.items()},
     **{op: _as(op.upper()) for op in ("Gelu", "Dequantize", "Reshape", "Transpose", "Tile")},
@@ -210,12 +209,13 @@ def to_tflite(graph: Graph) -> bytes:
         operands, type_ = _operands(graph, node, tensors), node.type
         try:
             if node.output in invalid:  # A wrong declared shape must not spread to the tensors on the way.
-                type_ = infer_or_guess(node.op, [graph.types[name] for name in node.inputs], node.attrs, type_.quant)
-            result = ROWS[node.op](Writer(operators, node.output, type_), *operands, **node.attrs)
+                type_, *_ = infer_or_guess(node.op, [graph.types[n] for n in node.inputs], node.attrs, type_.quant)
+            given = ROWS[node.op](Writer(operators, node.output, type_), *operands, **node.attrs)
         except Defect as defect:
             raise Inexpressible(f"TFLite cannot hold this invalid {node.op}") from defect
-        result.name, result.type, result.open_axes = node.output, node.type, min(result.open_axes, node.type.rank)
-        tensors[node.output] = result
+        for result, (name, declared) in zip(each_result(given), node.results.items(), strict=True):
+            result.name, result.type, result.open_axes = name, declared, min(result.open_axes, declared.rank)
+            tensors[name] = result
     inputs, outputs = ([tensors[name] for name in names] for names in (sorted(graph.inputs), graph.outputs))
     return serialize(operators, inputs, outputs, INVALID if invalid else "nnconform")
 

@@ -41,6 +41,16 @@ def test_every_node_is_alone_in_a_window_and_every_short_chain_is_whole_in_one(d
     assert len(windows) == len(set(windows)) < 2 * len(deep.nodes)
 
 
+def test_a_split_is_one_node_that_gives_the_pieces_which_the_rest_of_the_model_needs(tmp_path):
+    text = "(float[6] x) => (float[3] y) { a, b = Split(x) c = Neg(b) y = Sub(a, c) }"
+    model = open_here(onnx_file(tmp_path, text), None, {}).imported
+    windows = {tuple(node.op for node in window.nodes): window for stage in stages(model) for window in stage}
+    assert windows["Split",].outputs == ("a", "b")
+    assert windows["Split", "Neg"].outputs == ("a", "c")
+    assert windows["Split", "Neg"].case(model).graph.nodes[1].inputs == ("y0_1",)
+    assert windows["Split", "Neg", "Sub"].outputs == ("y",)
+
+
 def test_an_intermediate_is_an_output_only_if_the_model_needs_it(deep):
     pairs = {window.results: window for window in stages(deep)[1]}
     assert pairs[frozenset({"m0", "t0"})].outputs == ("t0",)

@@ -91,6 +91,24 @@ def test_an_escaping_intermediate_is_kept_and_named():
     assert explain(reduced(case, fails), fails).pattern.needs == ("an intermediate that is an output",)
 
 
+def test_a_split_loses_the_pieces_that_do_not_matter():
+    builder = Builder()
+    builder.node("Split", builder.node("Abs", builder.input(counting(2, 9))), axis=1, sizes=(2, 3, 4))
+    first, second, third = builder.nodes[-1].outputs
+    case = builder.case(builder.node("Neg", second), first, builder.node("Relu", third))
+
+    def relu_reads_a_later_piece(case):
+        later = {name for node in case.graph.nodes for name in node.outputs[1:]}
+        return any(node.op == "Relu" and node.inputs[0] in later for node in case.graph.nodes)
+
+    assert case_lines(reduced(case, relu_reads_a_later_piece)) == [
+        "x0: float32[2] = [1 2]",
+        "y0, y0_1 = Split(x0, axis=0, sizes=[1,1])",
+        "y1 = Relu(y0_1)",
+        "outputs y1",
+    ]
+
+
 def unsorted(node, types):
     axes = [axis % types[0].rank for axis in node.attrs["axes"]]
     return axes != sorted(axes) and not node.attrs["keepdims"]

@@ -31,9 +31,10 @@ def ops_of(model):
 
 def assert_means_the_same(model):
     """By our own interval model, which the importer's check does not use."""
-    case = model.case(model.nodes, [node.output for node in model.nodes])
-    for node, name in zip(model.nodes, case.graph.outputs, strict=True):
-        assert bounds_of(case)[0][name].accepts(model.values[node.output]).all(), node
+    results = [name for node in model.nodes for name in node.outputs]
+    case = model.case(model.nodes, results)
+    for theirs, ours in zip(results, case.graph.outputs, strict=True):
+        assert bounds_of(case)[0][ours].accepts(model.values[theirs]).all(), theirs
 
 
 FORMS = [
@@ -63,8 +64,8 @@ FORMS = [
     ("Concat Concat Concat", "Concat", 13, (2,), [noise(n) for n in range(1, 6)], {"axis": 0}),
     ("Slice", "Slice", 9, (4, 5), (), {"starts": [1], "ends": [100], "axes": [1]}),
     ("Slice", "Slice", 13, (4, 5), ([-1, 1], [-LAST, LAST], [-1, 0], [-2, 1]), {}),
-    ("Split Split", "Split", 11, (4, 5), (), {"outputs": 2, "axis": 1, "split": [2, 3]}),
-    ("Split Split Split", "Split", 18, (7,), (), {"outputs": 3, "num_outputs": 3}),
+    ("Split", "Split", 11, (4, 5), (), {"outputs": 2, "axis": 1, "split": [2, 3]}),
+    ("Split", "Split", 18, (7,), (), {"outputs": 3, "num_outputs": 3}),
     ("Pad", "Pad", 10, (2, 3), (), {"pads": [0, 1, 2, 0], "value": 1.5}),
     ("Pad", "Pad", 18, (2, 3), ([1, 2], None, [-1]), {}),
     ("Gather", "Gather", 13, (4, 5), ([[-1, 0]],), {"axis": 1}),
@@ -179,7 +180,7 @@ def test_our_own_exports_come_back_whole(tmp_path):
             np.savez(tmp_path / "inputs.npz", **case.runs[0])
             model = imported(tmp_path / "model.onnx", tmp_path / "inputs.npz")
             assert not model.boundaries
-            assert set(case.graph.outputs) <= {node.output for node in model.nodes}
+            assert set(case.graph.outputs) <= {name for node in model.nodes for name in node.outputs}
             checked += 1
     assert checked > 40
 

@@ -45,8 +45,8 @@ FORMS = [
     ("Transpose MatMul", "BATCH_MATMUL", [X, X], [(2, 5, 4, 4)], {"adjY": True}),
     ("ReduceMean", "MEAN", [X, constant([1, -3, 2])], [(2, 3)], {}),
     ("Unsqueeze Unsqueeze Concat", "PACK", [X, X], [(2, 2, 5, 4, 3)], {"axis": 1, "valuesCount": 2}),
-    ("Split Squeeze Split Squeeze", "UNPACK", [X], [(5, 4, 3)] * 2, {"num": 2}),
-    ("Split Split", "SPLIT", [constant(2), X], [(2, 5, 2, 3)] * 2, {"numSplits": 2}),
+    ("Split Squeeze Squeeze", "UNPACK", [X], [(5, 4, 3)] * 2, {"num": 2}),
+    ("Split", "SPLIT", [constant(2), X], [(2, 5, 2, 3)] * 2, {"numSplits": 2}),
     ("Slice", "SLICE", [X, constant([1, 0, 1, 0]), constant([1, -1, 2, -1])], [(1, 5, 2, 3)], {}),
     ("Slice Reshape", "STRIDED_SLICE", [X, *map(constant, ([-1, 0, 0], [0, 0, 0], [1, 1, -1]))], [(5, 4, 3)], MASKS),
 ]  # fmt: skip
