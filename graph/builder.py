@@ -11,7 +11,7 @@ from nnconform.graph.validity import infer_or_guess
 
 
 class Builder:
-    """Each method adds a tensor and returns its name; `case` takes the names of the outputs."""
+    """`input`, `constant` and `node` each add a tensor and return its name. `case` takes the names of the outputs."""
 
     def __init__(self) -> None:
         self.types: dict[str, TensorType] = {}

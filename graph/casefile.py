@@ -126,7 +126,7 @@ def load_case(path: Path | str) -> Case:
 
 
 def parse_case(document: Any, limited: bool = True) -> Case:
-    """A case that nnconform itself stored is not `limited`: a window of a model may be larger than a case file."""
+    """Turn `limited` off for a case that nnconform stored: a window of a model may pass the limits of a case file."""
     check_format("a case file", document, FORMAT)
     optional = ("shapes", "opset", "invalid", "from_model", "after")
     fields = entries(document, ("format", "operands", "nodes", "outputs"), optional)
@@ -232,7 +232,7 @@ def _fits(value: Any, dtype: np.dtype[Any]) -> bool:
         return dtype.kind == "f" and isinstance(value, str) and value.lower() in _NOT_FINITE
     if dtype.kind in "iu":
         return bool(np.iinfo(dtype).min <= value <= np.iinfo(dtype).max and value == int(value))
-    # The shortest digits of the largest value lie a little above it.
+    # The largest value prints as a number that lies a little above it, and that number must be read back.
     return not float(np.finfo(dtype).max) * (1 + float(np.finfo(dtype).eps) / 4) < abs(value) < math.inf
 
 

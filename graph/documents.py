@@ -24,7 +24,7 @@ def located(where: str) -> Iterator[None]:
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
-    """As any editor may have saved it: with a BOM, with CRLF, or in UTF-16."""
+    """Read a file however an editor saved it: with a BOM, with CRLF, or in UTF-16."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -68,7 +68,7 @@ def parse_toml(text: str) -> dict[str, Any]:
 
 
 def check_format(what: str, document: Any, known: int) -> None:
-    """Before any other key, since a later format may have keys that this one lacks."""
+    """Call this before checking any other key, since a later format may have keys that this one lacks."""
     version = next((value for key, value in typed(what, document, dict).items() if key.lower() == "format"), None)
     if version is None:
         raise InputError(f"is not {what}: key 'format' is missing")
@@ -115,7 +115,7 @@ def entries(value: Any, required: Sequence[str], optional: Sequence[str] = ()) -
 
 
 def format_json(value: Any, indent: str = "") -> str:
-    """Indented, but with plain lists and short objects on one line."""
+    """The JSON is indented, but plain lists and short objects stay on one line."""
     line = json.dumps(value, allow_nan=False)
     children = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
     plain_list = not isinstance(value, dict) and not any(isinstance(child, dict) for child in children)

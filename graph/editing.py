@@ -24,12 +24,12 @@ class Sketch:
     outputs: Sequence[str]
     declares_shapes: bool
     quants: Mapping[str, Quant | None]
-    """Of the operands, and of any result that may become one."""
+    """The quantization of each operand, and of each result too, since an edit may turn one into an operand."""
     misdeclared: frozenset[str]
     """Results whose declared type is wrong on purpose, and so is kept."""
     from_model: bool
     private: frozenset[str]
-    """An operand stays here however it is cropped, rounded or cast, until all of it is replaced."""
+    """An operand stays private however it is cropped, rounded or cast, until all its values are replaced."""
     opset: int
 
     @staticmethod
@@ -65,7 +65,7 @@ class Sketch:
         return self.with_types(lambda type_: replace(type_, shape=change(type_.shape)))
 
     def build(self) -> Case | None:
-        """The case, with what is unused dropped and the tensors renamed in order; None if it has no node."""
+        """Drop what is unused and rename the tensors in order. Returns None if no node is left."""
         nodes = [node for node in self.nodes if node.output not in self.values]
         outputs = [name for name in self.outputs if name not in self.values]
         builder, names = Builder(), {}

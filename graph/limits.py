@@ -12,20 +12,20 @@ MAX_FILE_BYTES = 32 << 20
 MAX_NODES = 256
 MAX_RANK = 6
 MAX_ELEMENTS = 1 << 20
-"""In one tensor."""
+"""One tensor may have this many elements."""
 MAX_TOTAL_ELEMENTS = 1 << 22
-"""In all the tensors of a graph."""
+"""All the tensors of a graph together may have this many."""
 MAX_WINDOW_ELEMENTS = 1 << 23
-"""In the padded image of a convolution or a pool, and in all its windows together."""
+"""This limits the padded image of a convolution or a pool, and also all its windows together."""
 
 MAX_MODEL_BYTES = (2 << 30) - 1
-"""With its external data. A protocol buffer holds no more."""
+"""This includes the model's external data. A protocol buffer can hold no more."""
 MAX_MODEL_MEMORY = 12 << 30
-"""For running a model and keeping every intermediate value."""
+"""Running a model and keeping every intermediate value may take this many bytes."""
 MAX_INPUT_ELEMENTS = 1 << 26
-"""In all the inputs of a model."""
+"""All the inputs of a model together may have this many elements."""
 MAX_NODE_BYTES = 128 << 20
-"""In the operands and the result of one node of a model. The result may take half of it."""
+"""This limits the operands and results of one node of a model together. A result may take half of it."""
 
 
 def check_opset(opset: int) -> None:
@@ -65,7 +65,7 @@ def window_elements(node: Node, operands: Sequence[TensorType]) -> int:
 
 
 def _bytes(type_: TensorType) -> int:
-    """A narrow element takes as long to bound as a float32."""
+    """Every element counts as at least four bytes, because a narrower one takes as long to bound as a float32."""
     return type_.size * max(STORAGE[type_.dtype].itemsize, 4)
 
 
@@ -75,7 +75,7 @@ def node_bytes(node: Node, types: Mapping[str, TensorType]) -> int:
 
 
 def past_model_limits(nodes: Sequence[Node], types: Mapping[str, TensorType]) -> str:
-    """Why these nodes of a model are too large to judge; empty if they are not."""
+    """Why these nodes of a model are too large to judge. The text is empty if they are not."""
     if any(types[name].rank > MAX_RANK for node in nodes for name in (*node.inputs, *node.outputs)):
         return f"a tensor is past the limit of rank {MAX_RANK}"
     if any(max(node_bytes(node, types), 2 * _bytes(node.type)) > MAX_NODE_BYTES for node in nodes):

@@ -10,7 +10,7 @@ Result = TypeVar("Result")
 
 
 def while_it_lives(function: Callable[[Subject], Result]) -> Callable[[Subject], Result]:
-    """Like `functools.cache`, but a result goes when its argument does. So it must not refer to the argument."""
+    """Like `functools.cache`, but a result is freed with its argument. The result must not refer to the argument."""
     results: WeakKeyDictionary[Subject, Result] = WeakKeyDictionary()
 
     @wraps(function)

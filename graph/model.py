@@ -38,7 +38,7 @@ class Quant:
     """The stored integer q stands for (q - zero_point) * scale."""
 
     scales: tuple[float, ...] = (1.0,)
-    """Each is exactly a float32."""
+    """Each scale is a value that a float32 holds exactly."""
     zero_point: int = 0
     axis: int | None = None
     """Weights may have a scale for each index along one axis. Their zero point is then 0."""
@@ -49,7 +49,7 @@ class TensorType:
     dtype: str
     shape: Shape
     quant: Quant | None = None
-    """Present exactly for the quantized types."""
+    """A quantized type always has this, and no other type does."""
 
     @staticmethod
     def of(array: Array, quant: Quant | None = None) -> "TensorType":
@@ -76,7 +76,7 @@ class Node:
     inputs: tuple[str, ...]
     output: str
     type: TensorType
-    """What the graph declares for the result. Only in an invalid graph can it be untrue."""
+    """The type that the graph declares for the result. It can be untrue only in an invalid graph."""
     attrs: Attrs = field(default_factory=dict)
     rest: tuple[tuple[str, TensorType], ...] = ()
     """The name and the type of each further result."""
@@ -117,7 +117,7 @@ class Graph:
     dynamic: frozenset[str] = frozenset()
     """Inputs whose first axis is left open and changes between runs. Types give the sizes of the first run."""
     from_model: bool = False
-    """It was cut from a model file, so a runtime gets it as its own front end would have built it."""
+    """The graph was cut from a model file, so a runtime gets it as the runtime's own front end would build it."""
     private: frozenset[str] = frozenset()
     """Operands whose values and per-channel scales are the user's own, or were computed from those."""
     opset: int = DEFAULT_OPSET
@@ -163,7 +163,7 @@ class Case:
     runs: tuple[Tensors, ...]
     """The inputs of each run. The graph is compiled once and then run on each in turn."""
     after: tuple["Case", ...] = ()
-    """For a failure that comes and goes: the cases to run before it in a fresh worker."""
+    """A failure that comes and goes may need these cases to run before it in a fresh worker."""
 
     @cached_property
     def digest(self) -> bytes:

@@ -1,15 +1,15 @@
-"""Counts, lists and foreign text as words in a line. It imports nothing heavy, as the command line starts with it."""
+"""Putting counts, lists and outside text into a line. The command line loads this first, so its imports are light."""
 
 from collections.abc import Sequence
 
 
 def printable(text: str) -> str:
-    """With an escape for each character that a terminal would obey, or that XML or UTF-8 cannot hold."""
+    """Escape each character that a terminal would obey, or that XML or UTF-8 cannot hold."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def one_line(text: str, limit: int = 400) -> str:
-    """Printable and short, so that it can neither move the cursor nor pass for a line of ours."""
+    """Make the text printable and short, so that it can neither move the cursor nor look like a line of ours."""
     line = printable(" ".join(text.split())[: limit + 1])
     return line if len(line) <= limit else line[: limit - 3] + "..."
 

@@ -10,7 +10,7 @@ from nnconform.graph.validity import defects
 
 SHOWN_ELEMENTS = 24
 WITHHELD = "[private]"
-"""It stands for values that are the user's own, as any text may end up in public."""
+"""This is shown in place of the user's own values, because any text may end up in public."""
 
 
 def format_number(value: Any) -> str:
@@ -18,7 +18,7 @@ def format_number(value: Any) -> str:
 
 
 def format_values(array: Array, around: int = 0) -> str:
-    """The elements in row-major order; of a long tensor, those near the one at `around`."""
+    """The elements in row-major order. A long tensor shows only those near the index `around`."""
     start = max(0, min(around - SHOWN_ELEMENTS // 4, array.size - SHOWN_ELEMENTS))
     shown = [format_number(value) for value in array.ravel()[start : start + SHOWN_ELEMENTS]]
     before, after = ["..."] * (start > 0), ["..."] * (start + SHOWN_ELEMENTS < array.size)

@@ -36,7 +36,7 @@ def infer(name: str, operands: Sequence[TensorType], attrs: Attrs, quant: Quant 
         raise Defect("malformed", f"is defined on {', '.join(op.dtypes)}, not on {dtype}")
     shapes = each_result(op.shape([type_.shape for type_ in operands], attrs))
     if mixed := set(others) - {dtype}:
-        # Runtimes have hybrid kernels for other mixtures.
+        # Runtimes have hybrid kernels for the other mixtures, so they need not refuse those.
         testable = {dtype, *mixed} == {"float32", "int32"}
         raise Defect("mixed-types" if testable else "malformed", f"operands mix {dtype} with {min(mixed)}")
     if dtype in QUANTIZED:
@@ -82,7 +82,7 @@ def node_defect(graph: Graph, node: Node) -> Defect | None:
     try:
         true = true_types(graph.types, node)
     except Defect as defect:
-        return Defect(defect.name, str(defect))  # Without the traceback, which would keep the graph alive.
+        return Defect(defect.name, str(defect))  # A copy has no traceback, which would keep the graph alive.
     wrong = [(name, type_) for name, type_ in zip(node.outputs, true, strict=True) if type_ != graph.types[name]]
     if not wrong:
         return None
@@ -100,7 +100,7 @@ def defects(graph: Graph) -> tuple[tuple[Node, Defect], ...]:
 
 
 def defect_name(graph: Graph) -> str | None:
-    """None for a valid graph, else its one defect. Several defects make a graph `malformed`."""
+    """The name of the graph's one defect, or None if it is valid. Several defects make a graph `malformed`."""
     found = defects(graph)
     return None if not found else found[0][1].name if len(found) == 1 else "malformed"
 
@@ -117,7 +117,7 @@ def with_true_shapes(graph: Graph, inputs: Tensors | None = None) -> Graph:
 
 
 def resizing_fault(case: Case) -> str:
-    """Why the sizes of a later run do not suit the graph; empty if they do."""
+    """Why the sizes of a later run do not suit the graph. The text is empty if they do suit it."""
     graph = case.graph
     if not graph.dynamic:
         return ""

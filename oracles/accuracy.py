@@ -145,7 +145,7 @@ def _loosened(a: Bound, slack: Slack | None) -> Bound:
 def carry_bounds(
     graph: Graph, nodes: Sequence[Node], operands: Tensors, slack: Sequence[Slack] = (), precision: str = "float32"
 ) -> dict[str, Bound]:
-    """The bound of every tensor, when float32 may be computed in `precision`.
+    """The bound of every tensor. A runtime may compute float32 tensors in the narrower `precision`.
 
     The nodes must be valid. Raises `Undefined`.
     """

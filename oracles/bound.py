@@ -53,7 +53,7 @@ class Bound:
     format: Format
     value: Array
     error: Array
-    """Inherited from before this run of arithmetic. Infinite where anything, NaN too, is allowed."""
+    """The error inherited from before this run of arithmetic. It is infinite where anything is allowed, even NaN."""
     magnitude: Array
     """The run's expression on absolute values. It bounds every reordering, and counts NaN and infinity as 0."""
     tame: bool
@@ -62,7 +62,7 @@ class Bound:
     whole: bool = False
     """The run has only added and multiplied integers, so no order of evaluation rounds."""
     stored: bool = False
-    """Given, not computed. Only then is the sign of a zero known."""
+    """The tensor was given and not computed. Only then is the sign of a zero known."""
 
     @cached_property
     def radius(self) -> Array:
@@ -138,7 +138,7 @@ def literal(format_: Format, value: Any) -> Bound:
 
 
 def rounded(a: Bound, format_: Format) -> Bound:
-    """In a float format, though a runtime may keep more precision than that."""
+    """The bound after rounding to a float format. It also admits a runtime that keeps more precision."""
     size = np.abs(a.value) + a.radius
     holds_it = (a.radius == 0) & (a.value.astype(format_.storage) == a.value) & ((size >= format_.tiny) | (size == 0))
     error = a.radius + np.where(holds_it, 0, 2 * format_.unit * size + format_.tiny)
@@ -146,7 +146,7 @@ def rounded(a: Bound, format_: Format) -> Bound:
 
 
 def opened(a: Bound, where: Any) -> Bound:
-    """Unconstrained in more places."""
+    """The bound with the elements at `where` left unconstrained too."""
     return closed(a.format, a.value, a.radius, a.unconstrained | where) if _any(where) else a
 
 
@@ -171,7 +171,7 @@ def between(format_: Format, value: Array, low: Array, high: Array, unconstraine
 def _computed(
     like: Bound, value: Array, error: Array, magnitude: Array, roundings: int, whole: bool, terms: int = 1
 ) -> Bound:
-    """The result of arithmetic, with `terms` chances to underflow. Whatever might overflow is unconstrained."""
+    """Bound a result of arithmetic in which `terms` values may underflow. Whatever might overflow is unconstrained."""
     format_ = like.format
     whole = whole and _all(magnitude <= format_.exact_below)
     reach = (magnitude + error) * math.exp(roundings * format_.unit)
@@ -199,7 +199,7 @@ def subtract(a: Bound, b: Bound) -> Bound:
 
 
 def multiply(a: Bound, b: Bound, product: Callable[[Array, Array], Array] = np.multiply, terms: int = 1) -> Bound:
-    """Any `product` that is linear in each operand and sums `terms` products into each element."""
+    """`product` may be any function that is linear in each operand and sums `terms` products into each element."""
     value, magnitude = product(a.value, b.value), product(a.magnitude, b.magnitude)
     if a.tame and b.tame:
         error = product(a.error, b.magnitude + b.error) if _any(a.error) else np.zeros(value.shape, value.dtype)
@@ -213,7 +213,7 @@ def multiply(a: Bound, b: Bound, product: Callable[[Array, Array], Array] = np.m
 
 
 def _risk(a: Bound, b: Bound, product: Callable[[Array, Array], Array]) -> Array:
-    """Positive where `a` is unconstrained, or is an infinity whose factor from `b` could yield either sign."""
+    """The result is positive where `a` is unconstrained, or is an infinity whose factor in `b` may have either sign."""
     return product(1.0 * a.unconstrained, np.ones_like(b.value)) + product(1.0 * np.isinf(a.value), 1.0 * _shaky(b))
 
 
@@ -255,7 +255,7 @@ def total_product(a: Bound, axes: tuple[int, ...], keepdims: bool, terms: int) -
 
 
 def rearranged(move: Callable[..., Array], *parts: Bound) -> Bound:
-    """Data movement, which leaves the run of arithmetic open."""
+    """Bound an op that only moves data. The run of arithmetic continues through it."""
     value, error = move(*(p.value for p in parts)), move(*(p.error for p in parts))
     magnitude, roundings = move(*(p.magnitude for p in parts)), max(p.roundings for p in parts)
     tame = all(p.tame for p in parts) or _is_tame(value, error)
@@ -270,7 +270,7 @@ def mean(a: Bound, axes: tuple[int, ...], keepdims: bool, terms: int) -> Bound:
 
 
 def picked(a: Bound, fill: Bound, index: Array) -> Bound:
-    """The elements at these flat positions; -1 picks `fill`."""
+    """Pick the elements at these flat positions. A position of -1 picks `fill`."""
     return rearranged(lambda x, extra: np.append(x, extra)[index], a, fill)
 
 

@@ -13,9 +13,9 @@ from nnconform.oracles import bound
 from nnconform.oracles.bound import FORMATS, Bound, add, between, closed, exactly, literal, multiply, opened
 
 Rule = Callable[..., Bound]
-"""Takes the operands' bounds, and the attributes by name."""
+"""A rule takes the operands' bounds, and the attributes by name."""
 Accuracy = Callable[[Array, Array], Any]
-"""A function's error in units of eps, from |x| and the size of the result."""
+"""This gives a function's error in units of eps. It takes |x| and the size of the result."""
 
 
 class Undefined(Exception):
@@ -23,7 +23,7 @@ class Undefined(Exception):
 
 
 def finite_only(rule: Rule) -> Rule:
-    """For an op whose algorithms differ in how far they spread one NaN or infinity."""
+    """Leave the whole result open if an operand is not finite, since algorithms spread one NaN differently."""
     return lambda *parts, **attrs: opened(rule(*parts, **attrs), not all(part.tame for part in parts))
 
 
@@ -56,7 +56,7 @@ def square(a: Bound) -> Bound:
 
 
 def power(base: Bound, exponent: Bound) -> Bound:
-    """As exp(y log |x|) under TOSA's rules for both, and never tighter than OpenCL's 16 ULPs."""
+    """The bound is that of exp(y log |x|) under TOSA's rules, and is never tighter than OpenCL's 16 ULPs."""
     x, y, eps = np.abs(base.value), exponent.value, 2 * base.format.unit
     value, log = base.value**y, np.abs(np.log(x))
     log_error = -np.log1p(-base.radius / x) + eps * np.maximum(5 * log, 0.5)
@@ -111,7 +111,7 @@ def _where_negative(x: Bound, result: Bound) -> Bound:
 
 
 def prelu(x: Bound, slope: Bound) -> Bound:
-    # Spelled as max(x, 0) + slope * min(x, 0), it is NaN everywhere for such a slope.
+    # A runtime may compute max(x, 0) + slope * min(x, 0), which is NaN for any x if the slope is not finite.
     return opened(_where_negative(x, multiply(x, slope)), ~np.isfinite(slope.value + slope.error))
 
 
@@ -120,7 +120,7 @@ def leaky_relu(x: Bound, alpha: float) -> Bound:
 
 
 def elu(x: Bound, alpha: float) -> Bound:
-    # Either as exp(x) - 1, or as expm1(x) with OpenCL's 4 ULPs.
+    # A runtime may compute exp(x) - 1, or expm1(x) with OpenCL's 4 ULPs.
     curve = add(exp(x), exactly(x.format, -1))
     curve = closed(x.format, curve.value, curve.radius + 8 * x.format.unit * np.abs(curve.value), curve.unconstrained)
     return _where_negative(x, multiply(curve, literal(x.format, alpha)))
@@ -134,7 +134,7 @@ def hard_swish(x: Bound) -> Bound:
     # ONNX defines the sixth as a float32, whatever the type.
     sixth = closed(x.format, np.asarray(1 / 6), np.asarray(max(x.format.unit, 2.0**-24) / 3))
     gate = clip(add(multiply(x, sixth), exactly(x.format, 0.5)), 0, 1)
-    # As x * relu6(x + 3) / 6, which overflows sooner than any other order.
+    # We bound x * relu6(x + 3) / 6, because that order overflows sooner than any other.
     return opened(multiply(multiply(x, multiply(gate, exactly(x.format, 6))), sixth), ~np.isfinite(x.value))
 
 
@@ -146,13 +146,16 @@ def gelu(x: Bound) -> Bound:
 def monotone(
     function: Callable[[Array], Array], accuracy: Accuracy | None = None, domain: Callable[[Array], Array] | None = None
 ) -> Rule:
-    """A function that only rises or only falls. `domain` says from an operand's lower limit if it is specified."""
+    """The rule of a function that only rises or only falls.
+
+    `domain` takes the lowest value that an operand may have, and says whether the result is specified.
+    """
 
     def rule(a: Bound) -> Bound:
         value, ends = function(a.value), [function(end) for end in a.limits()]
         low, high = np.minimum(*ends), np.maximum(*ends)
         if accuracy:
-            # The cap is past where any of these saturates, and keeps the error at infinity finite.
+            # Every such function has saturated by 1024, and the cap keeps the error finite when x is infinite.
             x, size = np.minimum(np.abs(a.value) + a.radius, 1024), np.maximum(np.abs(low), np.abs(high))
             error = 2 * a.format.unit * accuracy(x, size) + a.format.tiny
             low, high = low - error, high + error
@@ -199,7 +202,7 @@ def cast(a: Bound, to: str) -> Bound:
 
 def dequantize(a: Bound, quant: Quant) -> Bound:
     real = FORMATS["float32"]
-    # An open run, since a kernel may subtract the zero point before or after scaling.
+    # Both steps are one run of arithmetic, since a kernel may subtract the zero point before or after scaling.
     steps = add(closed(real, a.value, a.radius, a.unconstrained), exactly(real, -quant.zero_point))
     return multiply(steps, replace(exactly(real, scales_for(quant, a.value.ndim)), whole=False))
 

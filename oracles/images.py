@@ -27,7 +27,7 @@ def in_nhwc(rule: Rule, laid_out: int = 1) -> Rule:
 
 
 def _windows(index: Array, kernel: Shape, strides: Shape, pads: Shape, dilations: Shape = (1, 1)) -> Array:
-    """Positions as [batch, row, column, channel, kernel row, kernel column], with -1 in the padding."""
+    """The positions in each window, as [batch, row, column, channel, kernel row, kernel column]. Padding is -1."""
     batch, height, width, channels = index.shape
     padded = np.full((batch, height + sum(pads[::2]), width + sum(pads[1::2]), channels), -1)
     padded[:, pads[0] : pads[0] + height, pads[1] : pads[1] + width] = index
@@ -56,7 +56,7 @@ def depthwise_conv(x: Bound, weights: Bound, *bias: Bound, **window: Shape) -> B
 
 
 def conv_transpose(x: Bound, weights: Bound, *bias: Bound, strides: Shape, pads: Shape) -> Bound:
-    """A convolution with the kernel turned round, over the image spread out by the strides."""
+    """This is a convolution with the kernel flipped, over an image whose pixels are spread out by the strides."""
     (batch, height, width, channels), kernel = x.value.shape, weights.value.shape[1:3]
     spread = np.full((batch, (height - 1) * strides[0] + 1, (width - 1) * strides[1] + 1, channels), -1)
     spread[:, :: strides[0], :: strides[1]] = positions(x)
@@ -93,7 +93,8 @@ def _resized_axis(axis: int, new: int, mode: str, coordinates: str, x: Bound) ->
         return array.take(np.floor(index).astype(int), axis, mode="clip")
 
     if mode == "nearest":
-        # On a boundary the rounding of the ratio decides, unless that is exact and the rule is a plain floor.
+        # A position on the boundary of two pixels may pick either, depending on how the ratio of sizes was rounded.
+        # There is no doubt only if the ratio is exact and the runtime just takes the floor.
         is_plain = coordinates == "asymmetric"
         source, doubt = source + (0 if is_plain else 0.5), 0 if is_plain and math.log2(new / old) % 1 == 0 else 1e-9
         one, other = partial(at, source + 1e-9), partial(at, source + 1e-9 - 2 * doubt)
@@ -102,7 +103,7 @@ def _resized_axis(axis: int, new: int, mode: str, coordinates: str, x: Bound) ->
         )
     share = (source % 1).reshape([-1] + [1] * (3 - axis))
     value, radius = ((1 - share) * at(source, array) + share * at(source + 1, array) for array in (x.value, x.radius))
-    # The share is itself rounded, in proportion to the index, so every neighbour's size counts.
+    # The share has a rounding error that grows with the index, so the size of every neighbour adds to the error.
     nearby = sum(at(source + step, np.abs(x.value) + x.radius) for step in (-1, 0, 1))
     return closed(x.format, value, radius + x.format.unit * (8 + 4 * old) * nearby + x.format.tiny)
 

@@ -11,7 +11,7 @@ from nnconform.oracles.bound import FORMATS, Bound, add, between, closed, exactl
 from nnconform.oracles.elementwise import Rule, Undefined, extreme, rsqrt, square
 
 Reduction = Callable[[Bound, Shape, bool, int], Bound]
-"""Takes the operand, the axes, keepdims and the number of elements that go into each result."""
+"""A reduction takes the operand, the axes, keepdims and the number of elements that go into each result."""
 
 
 def reduction(rule: Reduction) -> Rule:
@@ -48,7 +48,7 @@ def position_of(sign: int) -> Rule:
 
 
 def _product(a: Array, b: Array) -> Array:
-    # Not `@`: a BLAS may skip a zero factor, and with it the NaN of 0 * inf.
+    # We avoid `@`, because a BLAS may skip a zero factor and so lose the NaN of 0 * inf.
     left, right = ("...ik" if a.ndim > 1 else "k"), ("...kj" if b.ndim > 1 else "k")
     return np.asarray(np.einsum(f"{left},{right}->...{'i' * (a.ndim > 1)}{'j' * (b.ndim > 1)}", a, b))
 
@@ -72,7 +72,7 @@ def fully_connected(rows: Bound, weights: Bound, *bias: Bound) -> Bound:
 
 
 def _log_softmax(a: Bound, axis: int) -> tuple[Array, Array]:
-    """The value, and its error: from the operand, from subtracting the largest, from exp, and from the sum."""
+    """The value and its error. The error comes from the operand, subtracting the largest, exp, and the sum."""
     top = a.value.max(axis, keepdims=True)
     shifted, eps = a.value - top, 2 * a.format.unit
     value = shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))

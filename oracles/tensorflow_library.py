@@ -1,6 +1,7 @@
 """TensorFlow's eager C API, from the library inside its wheel.
 
-These are the kernels that `import tensorflow` would run, but they load in a tenth of the time and run in under half.
+These are the kernels that eager `tf.raw_ops` would run, but this way is faster. In CPU time, the library loads in
+0.26 s, where `import tensorflow` takes 3.2 s. A graph of five nodes runs in 0.21 ms, against 0.46 ms in `tf.raw_ops`.
 """
 
 import ctypes
@@ -21,7 +22,7 @@ from nnconform.graph.model import Array, Shape
 from nnconform.oracles.refusal import Refused
 
 _LIBRARIES = ("libtensorflow_cc.so.2", "libtensorflow_cc.2.dylib")
-# A ConfigProto: the count of GPUs, and the threads within an op and between ops.
+# This ConfigProto asks for no GPU, one thread within an op, and one thread between ops.
 _ONE_CPU_THREAD = nested(1, texts(1, "GPU") + integers(2, 0)) + integers(2, 1) + integers(5, 1)
 _NO_KERNEL = (5, 12)  # NOT_FOUND and UNIMPLEMENTED
 _MOST_LITERALS = 1000
@@ -83,10 +84,10 @@ class Eager:
         self._lock = threading.Lock()
         self._live: list[Tensor] = []
         self._literals: dict[tuple[object, ...], Tensor] = {}
-        """Axes, sizes and numbers, which come again in case after case."""
+        """Tensors of axes, sizes and numbers are kept, because the same ones come in case after case."""
 
     def __enter__(self) -> "Eager":
-        """One thread at a time. Every tensor lives until the block ends."""
+        """Only one thread at a time may be inside the block. Every tensor lives until the block ends."""
         self._lock.acquire()
         return self
 
@@ -111,7 +112,7 @@ class Eager:
         return np.frombuffer(data, tensor.dtype.name).reshape(tensor.shape)
 
     def execute(self, name: str, *operands: Any, **attrs: Any) -> Any:
-        """As `tensorflow_form.Execute` says."""
+        """Run one raw op. This is an `Execute`, which graph/formats/tensorflow/writer.py describes."""
         api, status, op = self.api, self.status, self._op
         api.TFE_OpReset(op, name.encode(), None, status)
         for operand in operands:

@@ -1,4 +1,4 @@
-"""Knowing a model that nnconform wrote for a finding, and giving a case other inputs."""
+"""Recognizing a model that nnconform wrote for a finding, and giving a case other inputs."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -28,7 +28,7 @@ def case_behind(path: Path) -> Case | None:
 
 
 def with_inputs(case: Case, path: Path) -> Case:
-    """Inputs that are those of one of its runs leave the case as it is. Any others are the user's own."""
+    """Give the case the inputs in a file. They are marked as private, unless one of its runs already has them."""
     graph = case.graph
     slots = [
         Slot((name,), name, STORAGE[t.dtype], (f"{name}.0", *t.shape[1:]) if name in graph.dynamic else t.shape)

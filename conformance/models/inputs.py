@@ -16,13 +16,13 @@ from nnconform.graph.model import Array, Shape, Tensors
 Dims = Mapping[str, int]
 
 _LOOKUPS = {"Gather": (0, 1), "GATHER": (0, 1), "EMBEDDING_LOOKUP": (1, 0)}
-"""The positions of the table and of the indices."""
+"""For each op that looks values up, this gives the positions of its table and its indices among the operands."""
 _KEEPING_VALUES = """Cast Reshape Flatten Squeeze Unsqueeze Transpose Identity Expand Tile Slice Split Concat Gather
     DequantizeLinear CAST RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE TILE SLICE STRIDED_SLICE CONCATENATION DEQUANTIZE"""
 
 
 def read_inputs(path: Path, slots: Sequence[Slot], dims: Dims) -> dict[str, Array]:
-    """By tensor."""
+    """The arrays of an .npz file, checked against the model's inputs and keyed by the name of the tensor."""
     with located(str(path)):
         arrays = _read_npz(path)
         names = {name: slot for slot in slots for name in slot.names}
@@ -74,7 +74,7 @@ def dim_names(slots: Sequence[Slot]) -> list[str]:
 
 
 def shapes_of(slots: Sequence[Slot], dims: Dims) -> dict[str, Shape]:
-    """By tensor. Where a file gives a dynamic size a value too, as TFLite does, that is the default."""
+    """The shape of each input tensor. If the file gives a dynamic size a value, as TFLite does, that is its default."""
     if unranked := [slot for slot in slots if slot.sizes is None]:
         raise InputError(f"input {unranked[0].names[0]!r} has no declared shape; give its values with --inputs")
     pairs = (pair for slot in slots for pair in zip(slot.sizes or (), slot.defaults or (), strict=False))
@@ -88,7 +88,7 @@ def shapes_of(slots: Sequence[Slot], dims: Dims) -> dict[str, Shape]:
 
 
 def generated(source: Source, shapes: Mapping[str, Shape]) -> Iterator[dict[str, Array]]:
-    """Ever more cautious inputs, for the caller to try in turn."""
+    """Several sets of inputs for the caller to try in turn. Each is less likely to be refused than the one before."""
     rows = _rows_indexed(source)
     for caution in range(3):
         random = np.random.default_rng(0)
@@ -110,7 +110,7 @@ def _values(slot: Slot, shape: Shape, rows: int | None, caution: int, random: np
 
 
 def _rows_indexed(source: Source) -> dict[str, int]:
-    """For each tensor whose values end up as indices into weights, the fewest rows that they choose from."""
+    """Find the tensors whose values end up as indices into weights, and the rows in the smallest such table."""
     keeping, rows = set(_KEEPING_VALUES.split()), dict[str, int]()
     tables = dict(source.weights)
     for step in source.steps:
@@ -129,7 +129,7 @@ def _rows_indexed(source: Source) -> dict[str, int]:
 
 
 def nudged(inputs: Tensors, amount: float) -> dict[str, Array]:
-    """The inputs moved by as much as rounding might: floats by `amount` of their size, and bytes by a step."""
+    """Change the inputs by as much as rounding might. Floats move by `amount` of their size, and bytes by one step."""
     random, moved = np.random.default_rng(1), dict(inputs)
     for name, array in inputs.items():
         if array.dtype.kind == "f":

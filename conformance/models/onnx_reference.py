@@ -57,7 +57,7 @@ class OnnxReference:
 
     @staticmethod
     def evaluate(case: Case) -> Iterator[Sequence[Array]]:
-        with suppress(Exception):  # It has no one base class for its errors.
+        with suppress(Exception):  # ONNX Runtime has no one base class for its errors.
             yield ort_oracle.run(case)[0]
 
     def _loaded(self) -> Any:
@@ -79,9 +79,9 @@ class OnnxReference:
                     raise
 
     def _stand_in(self, lacking: re.Match[str] | None) -> bool:
-        """Replace the nodes that it has no kernel for, so that those after them still get values.
+        """Replace the nodes that ONNX Runtime has no kernel for, so that those after them still get values.
 
-        A result of declared shape is made up. Any other is taken to be like the node's first operand.
+        A result whose shape is declared gets made-up values. For any other we guess that it equals the first operand.
         """
         if not lacking:
             return False

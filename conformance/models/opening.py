@@ -73,7 +73,7 @@ def open_model(path: Path, inputs: Path | None, dims: Dims) -> Model:
 
 
 def open_here(path: Path, inputs: Path | None, dims: Dims) -> Model:
-    """As `open_model`, but in this process."""
+    """Do the work of `open_model` in this process."""
     form = format_of(path)
     assert form
     with located(str(path)):
@@ -138,7 +138,7 @@ def _original(form: str, reference: Reference, inputs: Tensors, values: Tensors,
 
 
 if __name__ == "__main__":
-    from nnconform.conformance.models import opening  # So that a model is pickled under this module's real name.
+    from nnconform.conformance.models import opening  # A model must be pickled under the module's real name.
 
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if resource.getrlimit(resource.RLIMIT_DATA)[0] == resource.RLIM_INFINITY:

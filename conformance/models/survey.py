@@ -24,7 +24,7 @@ _TIMES_THE_REFERENCE = 10
 
 
 class Survey:
-    """One model in a run. With `hurried` it ends after the first stage of windows that gives a finding."""
+    """Checks one model in a run. If `hurried`, it ends after the first stage of windows that gives a finding."""
 
     def __init__(self, model: Model, run: Run, hurried: bool = False) -> None:
         self._model, self._run, self._hurried = model, run, hurried
@@ -37,12 +37,12 @@ class Survey:
         return f"checking {self._model.path} in up to {sum(map(len, self._stages)):,} windows"
 
     def seconds_for(self, target: Target) -> float:
-        """What a target needs for the largest window, beyond its usual timeout."""
+        """The time that a target needs for the largest window, beyond its usual timeout."""
         work = (multiplications(self._model.imported, window.nodes) for stage in self._stages for window in stage)
         return max(work, default=0) / target.launch.pace
 
     def batches(self, targets: Sequence[Target]) -> Iterator[Cases]:
-        """One window at a time, for one job: when it asks for the next, the run has counted the last."""
+        """Each batch is one window. Only one job may read them, so that each is counted before the next is chosen."""
         run, texts = self._run, [target.text for target in targets]
         for stage in self._stages:
             if self._hurried and all(self._has_new_finding(text) for text in texts):
@@ -71,7 +71,7 @@ class Survey:
         )
 
     def _is_explained(self, target: str, window: Window, case: Case) -> bool:
-        """It holds a window that has failed, or would only wait out a known hang again."""
+        """Whether the window holds a smaller one that has failed, or would only repeat a known hang."""
         return any(
             any(failed.results < window.results for failed in self._failed[fingerprint])
             or (fingerprint.kind == "hang" and fingerprint.pattern.matches(Part.whole(case)))

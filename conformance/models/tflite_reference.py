@@ -64,7 +64,7 @@ class TfliteReference:
     def _read(self, names: Sequence[str]) -> dict[str, Array]:
         values = {}
         for name in filter(None, names):
-            with suppress(ValueError):  # Its binding hands over no resource, and not every empty tensor.
+            with suppress(ValueError):  # LiteRT cannot return a resource, nor some empty tensors.
                 values[name] = np.asarray(self._loaded.get_tensor(int(name)))
         for details in self._loaded.get_tensor_details() if len(values) < len(names) else ():
             if str(details["index"]) in names and 0 in details["shape"]:
@@ -73,7 +73,7 @@ class TfliteReference:
 
     @staticmethod
     def evaluate(case: Case) -> Iterator[Sequence[Array]]:
-        """Its own kernels come first, so that a defect in one of them is not taken for a slip of the importer."""
+        """LiteRT comes first, so that a defect in one of its kernels is not blamed on the importer."""
         with suppress(Inexpressible, RuntimeError, ValueError):
             yield invoke(_interpreter(to_tflite(case.graph)), dict(case.runs[0]))
         yield from OnnxReference.evaluate(case)

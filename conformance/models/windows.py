@@ -22,9 +22,9 @@ DEPTHS = (5, 9)
 OVERLAP = 6
 """Every chain of this depth lies whole in some window."""
 DEPTH_OF_A_PRODUCT = 3
-"""Other nodes count 1. A matrix product or a convolution widens the bounds of its input many times."""
+"""A matrix product or a convolution counts this much, since it widens bounds many times. Other nodes count 1."""
 MOST_BYTES = 32 << 20
-"""Past this a window grows no further than a pair."""
+"""A window of more than two nodes may have this many bytes of tensors."""
 _NEAR_OVERFLOW = 1e30
 
 
@@ -43,7 +43,7 @@ class Window:
 
 
 def multiplications(model: Imported, nodes: Sequence[Node]) -> int:
-    """About how much arithmetic the nodes are."""
+    """Estimate how many multiplications the nodes take."""
 
     def per_element(node: Node) -> int:
         first, second = (model.types[name] for name in node.inputs[:2])
@@ -55,7 +55,7 @@ def multiplications(model: Imported, nodes: Sequence[Node]) -> int:
 
 
 def stages(model: Imported) -> list[list[Window]]:
-    """Small windows before large ones, and one of each structure before those that differ only in their values."""
+    """Small windows come before large ones. One of each structure comes before those that differ only in values."""
     cutter = _Cutter(model)
     alone = [cutter.window([node]) for node in model.nodes]
     pairs = [window for node in model.nodes for window in cutter.pairs(node)]
@@ -90,7 +90,7 @@ class _Cutter:
         self._model = model
         self._producers = {name: node for node in model.nodes for name in node.outputs}
         self._positions = {node.output: position for position, node in enumerate(model.nodes)}
-        # An attention mask is made with these. What might overflow is unbounded, and so is all that follows it.
+        # Attention masks hold such huge values. A result that might overflow has no bound, nor has any after it.
         self._extreme = {name for name, value in model.values.items() if _is_extreme(value)}
         self._readers = defaultdict(set)
         for node in model.nodes:

@@ -27,14 +27,14 @@ class Imported:
     activations: set[str] = field(default_factory=set)
     """The outputs of activations that the file has fused into the node before."""
     exposed: set[str] = field(default_factory=set)
-    """What the model gives, and what its boundaries read."""
+    """The model's outputs, and the tensors that its boundaries read."""
     boundaries: dict[Origin, str] = field(default_factory=dict)
     """The nodes that were not imported, and why."""
     folded: int = 0
     """How many nodes of the file became constants, or part of a quantized op."""
 
     def case(self, nodes: Sequence[Node], outputs: Sequence[str]) -> Case:
-        """Some nodes, fed with the values that the rest of the model gives them."""
+        """Make a case of some nodes. Their operands hold the values that the rest of the model gives them."""
         builder, names = Builder(), {}
         for node in nodes:
             for name in node.inputs:

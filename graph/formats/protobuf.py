@@ -1,4 +1,7 @@
-"""Writing protocol buffers. A message is its fields, one after another, and a repeated field simply repeats."""
+"""Writing protocol buffers. A message is its fields, one after another, and a repeated field simply repeats.
+
+With this, an ONNX model is encoded two to four times as fast as with the library. onnx/encoding.py has the figures.
+"""
 
 import struct
 from ctypes import c_float
@@ -25,7 +28,7 @@ def real(field: int, value: float) -> bytes:
 
 
 def nested(field: int, data: bytes) -> bytes:
-    """A message, or plain bytes."""
+    """A field that holds another message, or plain bytes."""
     return _tagged(field, _SIZED, len(data)) + data
 
 

@@ -32,21 +32,21 @@ class Slot:
     tensor: str
     dtype: np.dtype[Any]
     sizes: tuple[int | str, ...] | None
-    """A dynamic size has a name. None if even the rank is open."""
+    """A dynamic size is given by its name. This is None if the file does not even fix the rank."""
     defaults: Shape | None = None
 
 
 @dataclass(frozen=True)
 class Source:
     steps: Sequence[Step]
-    """Each comes after those that it reads."""
+    """Each step comes after those that it reads."""
     inputs: Sequence[Slot]
     outputs: Mapping[str, str]
     """The name of each tensor that the model gives."""
     weights: Mapping[str, Shape]
     """The tensors whose values are in the file."""
     quants: Mapping[str, Quant | None] = field(default_factory=dict)
-    """None for a quantization that our types cannot hold."""
+    """A tensor maps to None if our types cannot hold its quantization."""
     opset: int = 0
 
     @property

@@ -1,4 +1,4 @@
-"""What the rows of an importer write with."""
+"""Helpers with which the rows of an importer spell a node of the file in our ops."""
 
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
@@ -24,14 +24,14 @@ def need(condition: object, lacking: str) -> None:
 
 
 class Spelling:
-    """Our nodes for one of the file's. Every size is known, as the reference runtime has given every value."""
+    """Collects our nodes for one node of the file. Every size is known, since the reference has given every value."""
 
     def __init__(self, source: Source, step: Step, values: dict[str, Array], types: dict[str, TensorType]) -> None:
         self.source, self.step = source, step
         self.nodes: list[Node] = []
         self.values, self.types = ChainMap({}, values), ChainMap({}, types)
         self.derived: dict[str, str | None] = {}
-        """Each operand made here, with the tensor that it stands for."""
+        """Maps each operand that was made here to the tensor of the file that it stands for, if any."""
         self.activation = ""
         """The result of an activation that the file has fused into this node."""
         self.tolerance = 1e-3
@@ -79,7 +79,7 @@ class Spelling:
         return list(results)
 
     def operand(self, value: Array, stands_for: str | None = None, quant: Quant | None = None) -> str:
-        """A new constant, or a changed copy of a tensor, which is a constant only if that is one."""
+        """Add a new constant, or a changed copy of the tensor `stands_for`. A copy is constant if its original is."""
         name = self._new_name()
         self.values[name], self.derived[name] = np.asarray(value, order="C"), stands_for
         self.types[name] = TensorType.of(self.values[name], quant)
@@ -89,7 +89,7 @@ class Spelling:
         return x if self.shape(x) == tuple(shape) else self.emit("Reshape", x, shape=tuple(shape))
 
     def rearranged(self, weights: str, shape: Shape, perm: Shape) -> str:
-        """Weights reshaped and transposed now, as a converter would, so that no node does it."""
+        """Reshape and transpose the weights now, as a converter would, so that no node has to."""
         quant = self.type(weights).quant
         if quant and quant.axis is not None:
             quant = replace(quant, axis=perm.index(quant.axis))
@@ -100,9 +100,9 @@ class Spelling:
 
 
 Row = Callable[..., str | list[str]]
-"""Takes the spelling, the operands' names and the attributes by name, and returns the names of the results.
+"""A row takes the spelling, the operands' names and the attributes by name, and returns the names of the results.
 
-It names every attribute that it understands, so that any other makes the node a boundary.
+Its parameters name every attribute that it understands, so a node with any other attribute becomes a boundary.
 """
 
 
@@ -116,12 +116,12 @@ def as_op(op: str, **defaults: Any) -> Row:
 
 
 def ignoring(row: Row, *idle: str) -> Row:
-    """For attributes that change nothing, or only the types and shapes, which the reference runtime has given."""
+    """Drop attributes that change nothing, or that change only types and shapes, which the reference has given."""
     return lambda out, *inputs, **attrs: row(out, *inputs, **{key: attrs[key] for key in attrs if key not in idle})
 
 
 def chained(op: str) -> Row:
-    """For an op that takes any number of operands."""
+    """Spell an op that takes any number of operands as a chain of binary ops."""
 
     def row(out: Spelling, first: str, *others: str) -> str:
         for other in others:
@@ -132,7 +132,7 @@ def chained(op: str) -> Row:
 
 
 def cast(out: Spelling, x: str, *_: str) -> str:
-    if out.type(x).quant == Quant() and out.result_dtype == "float32":  # Plain bytes, such as an image's.
+    if out.type(x).quant == Quant() and out.result_dtype == "float32":  # These are plain bytes, such as an image's.
         return out.emit("Dequantize", x)
     need(out.result_dtype in OPS["Cast"].dtypes, f"a cast to {out.result_dtype.removeprefix('q')}")
     return out.emit("Cast", x, to=out.result_dtype)
@@ -168,7 +168,7 @@ def split(out: Spelling, x: str, axis: int) -> list[str]:
 
 
 def sliced(out: Spelling, x: str, cuts: Mapping[int, slice]) -> str:
-    """`cuts` are by axis, and clamp as Python's do."""
+    """`cuts` maps an axis to its slice, which is clamped as in Python."""
     shape = out.shape(x)
     by_axis = {axis % len(shape): cut for axis, cut in cuts.items()}
     picks = [range(size)[by_axis.get(axis, slice(None))] or range(0) for axis, size in enumerate(shape)]
@@ -190,7 +190,7 @@ def gather(out: Spelling, table: str, indices: str, axis: int = 0) -> str:
 
 
 def same_pads(image: Shape, result: Shape, reach: Shape, strides: Shape, lower: bool = False) -> Shape:
-    """The even padding that gives a result of this size. What is left over goes last, unless `lower`."""
+    """The even padding that gives a result of this size. An odd pixel goes at the end, or at the start if `lower`."""
     totals = [max((new - 1) * s + r - old, 0) for old, new, r, s in zip(image, result, reach, strides, strict=True)]
     less, more = tuple(total // 2 for total in totals), tuple(total - total // 2 for total in totals)
     return more + less if lower else less + more

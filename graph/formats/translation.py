@@ -13,7 +13,7 @@ from nnconform.graph.formats.spelling import Lacking, Row, Spelling, need
 from nnconform.graph.model import Array, Case, Node, Tensors, each_result
 
 Evaluate = Callable[[Case], Iterable[Sequence[Array]]]
-"""A case's outputs from each runtime that may vouch for it."""
+"""Gives a case's outputs from each runtime that may confirm an import."""
 
 _QUANTIZED_STEPS = 3
 
@@ -26,7 +26,7 @@ class Dialect:
     folds: Callable[[Step], bool] = lambda step: True
     """Whether a node that we lack becomes a constant if its operands are."""
     groups: Callable[[Source], Mapping[str, tuple[Step, Row]]] = lambda source: {}
-    """By a node's first output, the node with some neighbours as one, which is tried first."""
+    """Finds each node, by its first output, that may form one op with its neighbours. That form is tried first."""
 
 
 def translate(source: Source, dialect: Dialect, values: Tensors, evaluate: Evaluate) -> Imported:
@@ -59,7 +59,7 @@ def translate(source: Source, dialect: Dialect, values: Tensors, evaluate: Evalu
 
 
 def _spelled(model: Imported, source: Source, step: Step, row: Row | None, evaluate: Evaluate) -> Spelling | str:
-    """Our nodes for a step, with their types and values added to the model; or else why there are none."""
+    """Spell a step in our ops, and add their types and values to the model. If that fails, return the reason."""
     if not row:
         return "nnconform has no such op"
     out, inputs = Spelling(source, step, model.values, model.types), list(step.inputs)
@@ -71,7 +71,7 @@ def _spelled(model: Imported, source: Source, step: Step, row: Row | None, evalu
         return f"nnconform lacks {error}"
     except Defect as defect:
         return f"nnconform lacks this form: {defect}"
-    except (TypeError, ValueError, LookupError, ArithmeticError):  # A row names the operands and attributes it knows.
+    except (TypeError, ValueError, LookupError, ArithmeticError):  # The row does not take these operands or attributes.
         return "nnconform lacks this form"
     if why := limits.past_model_limits(out.nodes, out.types):
         return why

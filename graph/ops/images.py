@@ -46,7 +46,7 @@ def _biased(result: Shape, bias: Sequence[Shape], attrs: Attrs) -> Shape:
 
 def _check_channels(image: int, weights: int) -> None:
     if image != weights:
-        # TFLite reads a multiple as a number of groups.
+        # If the image has a multiple of the weights' channels, TFLite takes the node for a grouped convolution.
         raise Defect("length" if image % weights else "malformed", f"{image} channels meet weights for {weights}")
 
 

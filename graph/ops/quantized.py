@@ -10,7 +10,7 @@ from nnconform.graph.ops.table import OPS
 
 
 def operand_quants(graph: Graph, node: Node) -> list[Quant | None]:
-    """Each operand's own, and for a bias the one that follows from the input and the weights."""
+    """The quantization of each operand. That of a bias follows from the input's and the weights'."""
     quants = [graph.types[name].quant for name in node.inputs]
     if OPS[node.op].channel_axis is not None and len(quants) == 3 and quants[0] and quants[1]:
         scales = np.float32(quants[0].scales[0]) * np.array(quants[1].scales, np.float32)
@@ -27,13 +27,13 @@ def scales_for(quant: Quant, rank: int) -> Array:
 def in_floats(graph: Graph, nodes: Sequence[Node] | None = None) -> Sequence[Node]:
     """The graph's nodes, or some of them, spelled so that only Quantize and Dequantize see a quantized tensor.
 
-    Those two carry their `quant` as an attribute here, and Quantize also the `steps` that it may be off.
+    Here those two ops have their `quant` as an attribute. Quantize also has `steps`, by which it may be off.
     """
     spellings = _spellings(graph)
     return [step for node in (graph.nodes if nodes is None else nodes) for step in spellings.get(node.output, (node,))]
 
 
-@while_it_lives  # The bounds and both oracles ask, for each run.
+@while_it_lives  # The bounds and both oracles all ask for this, and do so for each run.
 def _spellings(graph: Graph) -> dict[str, list[Node]]:
     quantized = {name for name, type_ in graph.types.items() if type_.quant}
     touched = (node for node in graph.nodes if not quantized.isdisjoint((*node.inputs, node.output)))

@@ -9,7 +9,7 @@ from nnconform.graph.model import Attrs, Shape
 
 
 def require(condition: bool, message: str) -> None:
-    """For a rule that frameworks do not agree on enforcing, so that no target is tested on it."""
+    """Check a rule that not every framework enforces. A graph that breaks it is malformed, and is never run."""
     if not condition:
         raise Defect("malformed", message)
 
@@ -184,7 +184,7 @@ def unsqueeze(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
 
 
 def slice_(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
-    """As Python's, but starts lie inside the axis, where every framework clamps alike."""
+    """This slices as Python does. A start must lie inside its axis, because frameworks clamp others differently."""
     (shape,), starts, ends, steps = shapes, attrs["starts"], attrs["ends"], attrs["steps"]
     require(0 < len(shape) == len(starts) == len(ends) == len(steps), "each axis needs a start, an end and a step")
     require(0 not in steps, "a step must not be 0")

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 class Slack:
     op: str
     reason: str
-    """Where the target documents it. Every report repeats this."""
+    """Says where the runtime's makers document the error. Every report repeats this."""
     relative: float = 0.0
     absolute: float = 0.0
     of_peak: float = 0.0
-    """Relative to the largest sum of absolute terms in the result, for an algorithm that mixes neighbours."""
+    """This is relative to the result's largest sum of absolute terms. An algorithm that mixes neighbours needs it."""

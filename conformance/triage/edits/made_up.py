@@ -10,13 +10,13 @@ from nnconform.graph.editing import Sketch
 from nnconform.graph.model import Array, Case, TensorType
 
 Maker = Callable[[Array, int], Array]
-"""Takes the array to replace, and a seed that tells it from the others."""
+"""A maker takes the array to replace, and a seed that differs for each array."""
 
 
 def _noise(array: Array, seed: int) -> Array:
-    """All that it keeps of the array is a power of two for its size, and whether it has negative values.
+    """Random values that reveal only the array's magnitude, to a power of two, and whether any value is negative.
 
-    Unlike a ramp's, its floats use every bit, which a failure in rounding needs.
+    Unlike the floats of a ramp, these use every bit, which a failure in rounding needs.
     """
     random = np.random.default_rng(seed)
     if array.dtype.kind == "b":
@@ -34,7 +34,7 @@ _MAKERS: Sequence[Maker] = (
     lambda array, seed: np.ones_like(array),
     lambda array, seed: np.zeros_like(array),
 )
-"""Noise comes first, as a long ramp has large values, which could fail for their own sake."""
+"""Noise comes first, because a long ramp has large values, and those could cause another failure."""
 
 
 def _made_up(sketch: Sketch, names: frozenset[str], make: Maker) -> Sketch:
@@ -42,7 +42,7 @@ def _made_up(sketch: Sketch, names: frozenset[str], make: Maker) -> Sketch:
     for seed, name in enumerate(sketch.values, start=1):
         if name in names:
             values[name] = tuple(make(array, seed + run) for run, array in enumerate(values[name]))
-            if (quant := quants[name]) and quant.axis is not None:  # Each scale tells its channel's largest weight.
+            if (quant := quants[name]) and quant.axis is not None:  # A scale reveals its channel's largest weight.
                 quants[name] = replace(quant, scales=tuple(_noise(np.array(quant.scales, np.float32), seed).tolist()))
     return replace(sketch, values=values, quants=quants, private=sketch.private - names)
 

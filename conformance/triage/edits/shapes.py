@@ -14,7 +14,7 @@ from nnconform.graph.ops.images import TO_NHWC
 from nnconform.graph.ops.table import OPS
 
 _LARGE = 1 << 15
-"""More elements than the operands of a generated case have."""
+"""The operands of a generated case never have this many elements."""
 
 
 def in_nhwc(case: Case, sketch: Sketch) -> Iterator[Sketch]:
@@ -62,7 +62,7 @@ def croppings(case: Case, sketch: Sketch) -> Iterator[Sketch]:
 
 
 def _smaller_sizes(old: int) -> list[int]:
-    # From a long axis ever smaller parts are taken, so that a threshold is found by bisection.
+    # A long axis loses a quarter, then an eighth, and so on, so that a threshold is found by bisection.
     nearly = [old - (old >> shift) for shift in range(2, old.bit_length())] if old > 64 else []
     sizes = {1, 2, 3, old // 2, 1 << max(old - 1, 1).bit_length() - 1, *nearly, old - 1}
     return sorted(size for size in sizes if 0 < size < old)

@@ -1,4 +1,6 @@
-"""The edits in order. The reducer keeps those that simplify it; the explainer tries the others too.
+"""The edits, in the order in which they are tried. The reducer keeps those that simplify a case.
+
+The other edits serve only as experiments.
 
 An edit need not give a valid graph: `neighbours` drops those that bring a new defect.
 """
@@ -45,7 +47,7 @@ SIMPLIFYING: Sequence[Edit] = (
 )
 """The user's own values go first, in case the run ends early, and then come the large cuts.
 
-The last two add elements, but can remove a trait.
+The last two edits add elements, but they can remove a trait.
 """
 
 VARYING: Sequence[Edit] = (
@@ -56,7 +58,7 @@ VARYING: Sequence[Edit] = (
 
 
 def neighbours(case: Case, edit: Edit) -> Iterator[Case]:
-    """What an edit makes of a case, as far as that is valid or has the same defect."""
+    """The cases that an edit makes from this one. Each is either valid, or invalid in the same way as this one."""
     defect, seen = defect_name(case.graph), {case.digest}
     for sketch in edit(case, Sketch.of(case)):
         built = sketch.build()

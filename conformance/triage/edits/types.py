@@ -11,7 +11,7 @@ from nnconform.graph.model import DTYPES, QUANTIZED, STORAGE, Array, Case, Quant
 from nnconform.graph.ops.table import OPS
 
 _SHIFT = {"quint8": 128, "qint8": -128}
-"""What keeps the real values the same, on the way from one quantized type to the other."""
+"""Adding this to the integers and the zero point keeps the real values when a tensor gets this quantized type."""
 
 
 def recast(case: Case, old: str, new: str) -> Sketch:
@@ -46,7 +46,7 @@ def recast(case: Case, old: str, new: str) -> Sketch:
 
 
 def _fits_both(case: Case, sketch: Sketch, dtype: str) -> bool:
-    """Whether its stored integers and zero points are values of both quantized types, so that they can stay."""
+    """Whether the case's stored integers and zero points fit both quantized types, and so need no shift."""
     types = {name: type_ for name, type_ in case.graph.types.items() if type_.dtype == dtype}
     numbers = [array for name in types for array in sketch.values.get(name, ())]
     numbers += [np.asarray(type_.quant.zero_point) for type_ in types.values() if type_.quant]

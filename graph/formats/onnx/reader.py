@@ -13,7 +13,7 @@ from nnconform.graph.formats.source import Slot, Source, Step
 from nnconform.graph.limits import MAX_MODEL_BYTES
 
 OLDEST_OPSET = 7
-"""Before it, broadcasting had other rules."""
+"""Older opsets have other rules for broadcasting."""
 _DEFAULT_DOMAINS = ("", "ai.onnx")
 
 
@@ -36,7 +36,7 @@ def load(data: bytes, path: Path) -> onnx.ModelProto:
 
 
 def _tensors(message: Any) -> Iterator[onnx.TensorProto]:
-    """Every one, in subgraphs, attributes and functions too: a runtime would look for any that is missed."""
+    """Find the tensors in subgraphs, attributes and functions too. A runtime would open the file of any we miss."""
     if isinstance(message, onnx.TensorProto):
         yield message
         return
@@ -118,7 +118,7 @@ def _plain(attr: onnx.AttributeProto) -> Any:
 
 
 def _reads(node: onnx.NodeProto) -> Iterator[str]:
-    """With what its branches and bodies read from around them."""
+    """The node's inputs, and the outer tensors that its branches and bodies read."""
     yield from node.input
     for graph in (graph for attr in node.attribute for graph in (attr.g, *attr.graphs)):
         own = {entry.name for entry in (*graph.input, *graph.initializer)}
@@ -127,7 +127,7 @@ def _reads(node: onnx.NodeProto) -> Iterator[str]:
 
 
 def _in_order(steps: list[Step]) -> list[Step]:
-    """The format asks for this order, but runtimes do not insist and some tools do not keep it."""
+    """Put each step after those that it reads. ONNX asks for this order, but some tools do not keep it."""
     pending, ordered = {name for step in steps for name in step.outputs} - {""}, []
     while steps:
         later = []

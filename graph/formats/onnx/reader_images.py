@@ -1,4 +1,4 @@
-"""ONNX's ops on images in ours. One on a single spatial axis becomes one on an image of height 1."""
+"""Importing ONNX's ops on images. An op with a single spatial axis is applied to an image of height 1."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -21,7 +21,7 @@ _POSITIONS: Mapping[str, Callable[[int, int, int], Fraction]] = {
     "pytorch_half_pixel": lambda index, old, new: ((index + _HALF) * old / new - _HALF) * (new > 1),
     "tf_half_pixel_for_nn": lambda index, old, new: (index + _HALF) * old / new,
 }
-"""Where in an axis of a Resize's input an element of the result lies."""
+"""Each function says where an element of a Resize's result lies along an axis of the input."""
 _ROUNDINGS: Mapping[str, Callable[[Fraction], Fraction | int]] = {
     "linear": lambda position: position,
     "floor": math.floor,
@@ -109,7 +109,7 @@ def _global_pool(op: str, out: Spelling, x: str) -> str:
 def _batch_normalization(
     out: Spelling, x: str, *parameters: str, epsilon: float = 1e-5, training_mode: int = 0, spatial: int = 1
 ) -> str:
-    need(not (training_mode or any(out.step.outputs[1:])), "training_mode")  # Old opsets say so by further outputs.
+    need(not (training_mode or any(out.step.outputs[1:])), "training_mode")  # In old opsets more outputs mean that.
     need(spatial, "spatial=0")
     shape = out.shape(x)
     image = x if len(shape) == 4 else out.reshaped(x, (*shape[:2], 1, math.prod(shape[2:])))
@@ -121,13 +121,13 @@ def _resize(
     nearest_mode: str = "round_prefer_floor", scales: tuple[float, ...] = (), axes: Shape = (), antialias: int = 0,
     keep_aspect_ratio_policy: str = "stretch",
 ) -> str:  # fmt: skip
-    """Ours has fewer choices, so this looks for coordinates with which it reads the very same places."""
+    """Our Resize has fewer choices, so this looks for coordinates with which ours reads the same places as theirs."""
     need(mode in ("nearest", "linear"), f"mode={mode}")
     need(not antialias, "antialias")
     need(keep_aspect_ratio_policy == "stretch", f"keep_aspect_ratio_policy={keep_aspect_ratio_policy}")
     old, new = _image_shape(out.shape(x)), _image_shape(out.result_shape)
     need(old[:2] == new[:2], "resizing the batch or the channels")
-    coordinates = coordinate_transformation_mode.removesuffix("_symmetric")  # Alike where the scales are exact.
+    coordinates = coordinate_transformation_mode.removesuffix("_symmetric")  # With exact scales the two are alike.
     if out.source.opset <= 10:
         need(mode == "linear" or min(np.subtract(new, old)) >= 0, "a rule for shrinking in this opset")
         coordinates, nearest_mode, operands = "asymmetric", "floor", ("", *operands)

@@ -21,7 +21,7 @@ def _quant(
     out: Spelling, x: str, scale: str, zero: str = "", *, axis: int = 1, block_size: int = 0, output_dtype: int = 0,
     precision: int = 0, saturate: int = 1,
 ) -> Quant:  # fmt: skip
-    """Only the 8-bit floats, which we lack, heed `saturate`."""
+    """`saturate` is ignored, because it affects only the 8-bit floats, which we lack."""
     need(not block_size, "scales by block")
     need({output_dtype, precision} <= _USUAL_TYPES, "quantizing in or to this type")
     scales, zeros = out.value(scale).ravel(), out.integers(zero) if zero else (0,)

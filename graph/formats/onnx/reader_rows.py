@@ -1,4 +1,4 @@
-"""ONNX's ops in ours. A row takes an attribute in each form that an opset has given it."""
+"""Importing ONNX's ops. A row accepts an attribute in every form that some opset has given it."""
 
 import math
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ _LARGEST_ATTRIBUTE = 9e37
 
 
 def _listed(out: Spelling, given: str | Shape) -> Shape:
-    """What older opsets have as an attribute and newer ones as an input."""
+    """Read a list that older opsets give as an attribute, and newer ones as an input."""
     return (out.integers(given) if given else ()) if isinstance(given, str) else given
 
 
@@ -33,7 +33,7 @@ def _pow(out: Spelling, x: str, exponent: str) -> str:
 
 
 def _only(op: str, **allowed: Any) -> Row:
-    """For an op with attributes of which we have one value."""
+    """The row of an op for which we support only one value of each attribute."""
 
     def row(out: Spelling, *inputs: str, **attrs: Any) -> str:
         for key, value in attrs.items():

@@ -20,7 +20,7 @@ NEAREST_MODES = {"asymmetric": "floor", "half_pixel": "round_prefer_ceil", "alig
 
 
 class _Writer:
-    """Collects the ONNX nodes for ours, one at a time. Tensors made on the way are named after its result."""
+    """Writes our nodes as ONNX nodes, one at a time. Intermediate tensors are named after our node's first result."""
 
     node: Node
 
@@ -64,12 +64,12 @@ def _as(op: str, **extra: Any) -> Row:
 
 
 def _with_inputs(op: str, **extra: Any) -> Row:
-    """For an op whose attributes are inputs in ONNX."""
+    """The row of an op whose attributes are inputs in ONNX."""
     return lambda out, x, **attrs: out.emit(op, x, *map(out.constant, attrs.values()), **extra)
 
 
 def _on_images(row: Row) -> Row:
-    """ONNX has only NCHW."""
+    """ONNX has only NCHW, so an NHWC image is transposed before the op and after it."""
 
     def transposed(out: _Writer, x: str, *others: str, layout: str, **attrs: Any) -> str:
         result: str = row(out, out.nchw(x), *others, **attrs)
@@ -97,7 +97,7 @@ def _reduce_sum(out: _Writer, x: str, axes: tuple[int, ...], keepdims: bool) -> 
 
 
 def _reduce(op: str, out: _Writer, x: str, axes: tuple[int, ...], keepdims: bool) -> str:
-    # To this opset an empty list means every axis; to us it means none.
+    # In these opsets an empty list means every axis, but to us it means none.
     return out.emit(op, x, axes=axes, keepdims=keepdims) if axes else out.emit("Identity", x)
 
 

@@ -18,10 +18,13 @@ from nnconform.graph.ops.quantized import in_floats, scales_for
 from nnconform.graph.validity import defects
 
 Execute = Callable[..., Any]
-"""Takes a raw op's name, its operands in order and its attributes by name. An operand is a tensor, a NumPy array or
-a list of those. Gives a tensor, which has `shape` and `dtype.name`, or a list of `num_split` tensors."""
+"""This runs one raw op. It takes the op's name, its operands in order and its attributes by name.
+
+An operand is a tensor, a NumPy array or a list of those. The result is a tensor, which has `shape` and `dtype.name`,
+or a list of `num_split` tensors.
+"""
 Row = Callable[..., Any]
-"""Takes an `Execute`, the operands, and the attributes by name."""
+"""A row takes an `Execute`, the operands, and the attributes by name."""
 
 
 def evaluate(op: Execute, graph: Graph, operands: Mapping[str, Any]) -> list[Any]:
@@ -34,7 +37,7 @@ def evaluate(op: Execute, graph: Graph, operands: Mapping[str, Any]) -> list[Any
 
 
 def apply(tf: Any, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
-    """The same through the `tensorflow` module, which can trace it."""
+    """Evaluate the graph through the `tensorflow` module, so that it can be traced."""
 
     def op(name: str, *operands: Any, **attrs: Any) -> Any:
         function = getattr(tf.raw_ops, name)
@@ -71,7 +74,7 @@ def _as(name: str) -> Row:
 
 
 def _with_indices(name: str) -> Row:
-    """For an op whose attributes are operands in TensorFlow."""
+    """The row of an op whose attributes are operands in TensorFlow."""
     return lambda op, *operands, **attrs: op(name, *operands, *map(_indices, attrs.values()))
 
 
@@ -195,7 +198,7 @@ def _conv(op: Execute, x: Any, w: Any, *bias: Any, strides: Shape, pads: Shape, 
 
 
 def _depthwise_conv(op: Execute, x: Any, w: Any, *bias: Any, strides: Shape, pads: Shape, dilations: Shape) -> Any:
-    if strides[0] != strides[1] or max(dilations) > 1:  # The depthwise kernel has neither.
+    if strides[0] != strides[1] or max(dilations) > 1:  # The depthwise kernel takes neither of these.
         w = _transposed(op, w, (3, 1, 2, 0))
         return _conv(op, x, w, *bias, strides=strides, pads=pads, dilations=dilations, groups=x.shape[3])
     w = op("Reshape", w, _indices((*w.shape[1:3], x.shape[3], -1)))

@@ -1,4 +1,4 @@
-"""What the rows of the TFLite form write with."""
+"""Helpers with which the rows of the TFLite writer emit operators."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,14 +13,14 @@ from nnconform.graph.ops.shapes import broadcast_shape
 
 
 class Writer:
-    """Appends operators for one of our nodes. Tensors made on the way are named after its result."""
+    """Appends operators for one of our nodes. Intermediate tensors are named after the node's first result."""
 
     def __init__(self, operators: list[Operator], name: str, result: TensorType) -> None:
         self.operators, self.name, self.result = operators, name, result
         self._made = 0
 
     def emit(self, code: str, *inputs: Tensor | None, gives: TensorType | None = None, **options: Any) -> Tensor:
-        """An operator whose result has the node's type, unless it `gives` another."""
+        """Append an operator. Its result has the node's type, unless `gives` names another."""
         return self.emit_several(code, inputs, [gives or self.result], **options)[0]
 
     def emit_several(
@@ -65,7 +65,7 @@ class Writer:
         return self.emit("EXPAND_DIMS", x, self.indices(axis), gives=shaped(x.type, shape))
 
     def in_floats(self, x: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
-        """For what has no quantized kernel."""
+        """Compute between a DEQUANTIZE and a QUANTIZE, where TFLite has no quantized kernel."""
         if not x.type.quant:
             return compute(x)
         quantized, self.result = self.result, TensorType("float32", self.result.shape)

@@ -1,4 +1,4 @@
-"""What TFLite's documentation leaves out. Its converter never writes these, so no runtime is held to them."""
+"""Graphs that TFLite's documentation excludes. Its converter never writes them, so no runtime is tested on them."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Reading a .tflite file. Only its first subgraph is the model; a tensor goes by its index."""
+"""Reading a .tflite file. Only its first subgraph is read, and a tensor is named by its index."""
 
 import struct
 from functools import cache

@@ -1,4 +1,4 @@
-"""TFLite's operators in our ops. Options go by the names that the schema's Python classes give them."""
+"""Importing TFLite's operators. Options have the names that the schema's Python classes give them."""
 
 import math
 from collections.abc import Mapping
@@ -24,12 +24,12 @@ _ACTIVATIONS: Mapping[int, Row] = {
 _HYBRID_TOLERANCE = 0.1
 _MASKS = {"beginMask", "endMask", "ellipsisMask", "newAxisMask", "shrinkAxisMask"}
 _IDLE = (
-    *("depthMultiplier", "keepNumDims", "newShape", "numSplits", "valuesCount"),  # The shapes say these,
-    *("inDataType", "outDataType", "outputType", "quantizedBiasType"),  # and the types these.
+    *("depthMultiplier", "keepNumDims", "newShape", "numSplits", "valuesCount"),  # The shapes already tell us these.
+    *("inDataType", "outDataType", "outputType", "quantizedBiasType"),  # The types already tell us these.
     "potScaleInt16",  # We lack int16.
-    "asymmetricQuantizeInputs",  # We do not round the input of quantized weights at all.
+    "asymmetricQuantizeInputs",  # We never round a float input that meets quantized weights.
 )
-"""Options that an import need not heed."""
+"""The importer may ignore these options."""
 
 
 def _activated(row: Row) -> Row:
@@ -130,7 +130,7 @@ def _quantize(out: Spelling, x: str) -> str:
 
 
 def _dequantize(out: Spelling, x: str) -> str:
-    need(x not in out.source.weights, "this op on weights")  # So they are folded, as delegates do.
+    need(x not in out.source.weights, "this op on weights")  # They are folded, as in delegates.
     return out.emit("Dequantize", x) if out.type(x).quant else spelling.cast(out, x)
 
 

@@ -89,7 +89,7 @@ _VERSIONS: Mapping[str, Mapping[int, Condition]] = {
     "TRANSPOSE": {9: _HALF, 6: _above_rank(5), 4: _above_rank(4), 3: _BOOL, 2: _INT8},
     "TRANSPOSE_CONV": {3: lambda op: len(_types(op)) == 4, 2: _on("qint8", operand=1)},
 }
-"""The first version whose condition holds, or else 1."""
+"""An operator has the first version whose condition holds, or else version 1."""
 
 
 def version_of(op: "Operator") -> int:

@@ -155,7 +155,7 @@ PLAIN = {
     "And": "LOGICAL_AND", "Or": "LOGICAL_OR", "Not": "LOGICAL_NOT", "Where": "SELECT_V2", "Sigmoid": "LOGISTIC",
     "HardSwish": "HARD_SWISH",
 }  # fmt: skip
-"""The ops that are one operator with no options. The importer reads this backwards, as it does the next."""
+"""Each of these ops is one operator with no options. The importer inverts this table and `REDUCTIONS`."""
 REDUCTIONS = {
     **{f"Reduce{op}": op.upper() for op in ("Sum", "Mean")},
     **{f"Reduce{op}": f"REDUCE_{op.upper()}" for op in ("Max", "Min", "Prod", "All", "Any")},
@@ -208,7 +208,7 @@ def to_tflite(graph: Graph) -> bytes:
         check_quantization(graph, node)
         operands, type_ = _operands(graph, node, tensors), node.type
         try:
-            if node.output in invalid:  # A wrong declared shape must not spread to the tensors on the way.
+            if node.output in invalid:  # A wrong declared shape must not spread to the intermediate tensors.
                 type_, *_ = infer_or_guess(node.op, [graph.types[n] for n in node.inputs], node.attrs, type_.quant)
             given = ROWS[node.op](Writer(operators, node.output, type_), *operands, **node.attrs)
         except Defect as defect:

@@ -1,4 +1,4 @@
-"""The TFLite form of the ops on images. TFLite has only NHWC, and pads a window only as SAME or VALID."""
+"""Writing the ops on images in TFLite. TFLite has only NHWC, and pads a window only as SAME or VALID."""
 
 from collections.abc import Mapping
 from functools import partial
