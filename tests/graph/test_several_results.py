@@ -7,7 +7,7 @@ from cases import ROOT, counting
 from nnconform import InputError, format_case, load_case
 from nnconform.conformance.models.tflite_reference import TfliteReference
 from nnconform.graph.builder import Builder
-from nnconform.graph.casefile import case_document, parse_case
+from nnconform.graph.casefile import parse_case
 from nnconform.graph.editing import Sketch
 from nnconform.graph.model import Quant
 from nnconform.graph.text import case_lines
@@ -15,6 +15,10 @@ from nnconform.graph.validity import defect_name
 from nnconform.oracles.expectation import expect
 
 ONE_PIECE_NAMED = ROOT / "tests/samples/case-format-1-split.json"
+
+
+def as_stored(case):
+    return json.loads(format_case(case))
 
 
 def three_pieces(dtype="float32"):
@@ -39,30 +43,30 @@ def test_every_writer_and_the_bounds_give_each_piece_to_its_reader(dtype):
 def test_the_text_and_the_file_name_every_piece():
     case = three_pieces()
     assert case_lines(case)[1] == "y0, y0_1, y0_2 = Split(x0, axis=0, sizes=[1,2,3])"
-    assert case_document(case)["nodes"][0]["output"] == ["y0", "y0_1", "y0_2"]
-    assert parse_case(json.loads(format_case(case))).digest == case.digest
+    assert as_stored(case)["nodes"][0]["output"] == ["y0", "y0_1", "y0_2"]
+    assert parse_case(as_stored(case)).digest == case.digest
 
 
 def test_a_later_piece_may_be_the_one_that_is_declared_wrongly():
-    document = case_document(three_pieces()) | {"invalid": "declared-shape"}
+    document = as_stored(three_pieces()) | {"invalid": "declared-shape"}
     document["nodes"][0]["declared"] = [{"dtype": "float32", "shape": [size]} for size in (1, 2, 4)]
     case = parse_case(document)
-    assert case_document(Sketch.of(case).build()) == case_document(case)
-    assert case_document(case)["nodes"][0]["declared"] == document["nodes"][0]["declared"]
+    assert as_stored(Sketch.of(case).build()) == as_stored(case)
+    assert as_stored(case)["nodes"][0]["declared"] == document["nodes"][0]["declared"]
 
 
 def test_format_1_with_one_piece_named_opens_whole():
     case = load_case(ONE_PIECE_NAMED)
     assert (case.graph.outputs, len(case.graph.spare)) == (("y2",), 3)
     assert expect(case).result[0][0].tolist() == [[3, 3], [3, 3]]
-    assert parse_case(json.loads(format_case(case))).digest == case.digest
+    assert parse_case(as_stored(case)).digest == case.digest
 
 
 @pytest.mark.parametrize(
     ("sizes", "declared", "defect"), [([1, 2, 3], [3], "declared-shape"), ([1, 2, 4], [2], "length")]
 )
 def test_an_invalid_file_with_one_piece_named_keeps_its_defect(sizes, declared, defect):
-    document = case_document(three_pieces()) | {"outputs": ["unused0"], "invalid": defect}
+    document = as_stored(three_pieces()) | {"outputs": ["unused0"], "invalid": defect}
     node = {"output": "unused0", "op": "Split", "inputs": ["x0"], "attrs": {"axis": 0, "sizes": sizes, "take": 1}}
     graph = parse_case(document | {"nodes": [node | {"declared": {"dtype": "float32", "shape": declared}}]}).graph
     assert defect_name(graph) == defect
@@ -82,14 +86,14 @@ def test_an_invalid_file_with_one_piece_named_keeps_its_defect(sizes, declared, 
     ],
 )
 def test_errors_in_a_node_with_several_results(change, cause):
-    document = case_document(three_pieces())
+    document = as_stored(three_pieces())
     document["nodes"][0] |= change
     with pytest.raises(InputError, match=cause):
         parse_case(document)
 
 
 def test_a_split_needs_one_piece_that_is_used():
-    document = case_document(three_pieces()) | {"outputs": ["y1"]}
+    document = as_stored(three_pieces()) | {"outputs": ["y1"]}
     document["nodes"][1]["inputs"] = ["x0"]
     with pytest.raises(InputError, match="is never used"):
         parse_case(document)
