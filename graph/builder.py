@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from nnconform.graph.model import Array, Case, Graph, Node, Quant, Tensors, TensorType
+from nnconform.graph.model import DEFAULT_OPSET, Array, Attrs, Case, Graph, Node, Quant, Tensors, TensorType
+from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import infer_or_guess
 
 
 class Builder:
-    """Each method adds a tensor and returns its name; `case` takes the names of the outputs."""
+    """`input`, `constant` and `node` each add a tensor and return its name. `case` takes the names of the outputs."""
 
     def __init__(self) -> None:
         self.types: dict[str, TensorType] = {}
@@ -31,15 +32,30 @@ class Builder:
         return name
 
     def node(
-        self, op: str, *inputs: str, declared: TensorType | None = None, quant: Quant | None = None, **attrs: Any
+        self, op: str, *inputs: str, declared: TensorType | None = None, quant: Quant | None = None, **given: Any
     ) -> str:
-        name = f"y{len(self.nodes)}"
-        self.types[name] = declared or infer_or_guess(op, [self.types[operand] for operand in inputs], attrs, quant)
-        self.nodes.append(Node(op, inputs, name, self.types[name], attrs))
-        return name
+        """Returns the name of the first result, to which `declared` applies. The last of `nodes` names them all."""
+        attrs = OPS[op].with_defaults(given)
+        if declared and OPS[op].result_count(attrs) == 1:
+            return self.append(op, inputs, attrs, [declared]).output
+        first, *rest = infer_or_guess(op, [self.types[name] for name in inputs], attrs, quant)
+        return self.append(op, inputs, attrs, [declared or first, *rest]).output
+
+    def append(self, op: str, inputs: Sequence[str], attrs: Attrs, types: Iterable[TensorType]) -> Node:
+        """Add a node whose attributes and result types are all known. Its results are named y3, y3_1, y3_2..."""
+        stem = f"y{len(self.nodes)}"
+        results = {f"{stem}_{at}" if at else stem: type_ for at, type_ in enumerate(types)}
+        self.types |= results
+        self.nodes.append(Node.of(op, inputs, results, attrs))
+        return self.nodes[-1]
 
     def case(
-        self, *outputs: str, declares_shapes: bool = True, from_model: bool = False, private: Iterable[str] = ()
+        self,
+        *outputs: str,
+        declares_shapes: bool = True,
+        from_model: bool = False,
+        private: Iterable[str] = (),
+        opset: int = DEFAULT_OPSET,
     ) -> Case:
         """Operands that no node reads are left out."""
         read = {name for node in self.nodes for name in node.inputs}
@@ -48,7 +64,9 @@ class Builder:
         operands = {name: type_ for name, type_ in self.types.items() if name in constants or name in inputs}
         dynamic = changing_size(inputs)
         declares_shapes, private = declares_shapes and not dynamic, frozenset(private).intersection(operands)
-        graph = Graph(operands, constants, tuple(self.nodes), outputs, declares_shapes, dynamic, from_model, private)
+        graph = Graph(
+            operands, constants, tuple(self.nodes), outputs, declares_shapes, dynamic, from_model, private, opset
+        )
         return Case(graph, by_run(inputs))
 
 

@@ -4,27 +4,33 @@ import math
 from collections.abc import Mapping, Sequence
 
 from nnconform.graph.errors import InputError
-from nnconform.graph.model import STORAGE, Graph, Node, TensorType
+from nnconform.graph.model import OPSETS, STORAGE, Graph, Node, TensorType
 from nnconform.graph.ops.images import as_nhwc
+from nnconform.graph.ops.table import OPS
 
 MAX_FILE_BYTES = 32 << 20
 MAX_NODES = 256
 MAX_RANK = 6
 MAX_ELEMENTS = 1 << 20
-"""In one tensor."""
+"""One tensor may have this many elements."""
 MAX_TOTAL_ELEMENTS = 1 << 22
-"""In all the tensors of a graph."""
+"""All the tensors of a graph together may have this many."""
 MAX_WINDOW_ELEMENTS = 1 << 23
-"""In the padded image of a convolution or a pool, and in all its windows together."""
+"""This limits the padded image of a convolution or a pool, and also all its windows together."""
 
 MAX_MODEL_BYTES = (2 << 30) - 1
-"""With its external data. A protocol buffer holds no more."""
+"""This includes the model's external data. A protocol buffer can hold no more."""
 MAX_MODEL_MEMORY = 12 << 30
-"""For running a model and keeping every intermediate value."""
+"""Running a model and keeping every intermediate value may take this many bytes."""
 MAX_INPUT_ELEMENTS = 1 << 26
-"""In all the inputs of a model."""
+"""All the inputs of a model together may have this many elements."""
 MAX_NODE_BYTES = 128 << 20
-"""In the operands and the result of one node of a model. The result may take half of it."""
+"""This limits the operands and results of one node of a model together. A result may take half of it."""
+
+
+def check_opset(opset: int) -> None:
+    if opset not in OPSETS:
+        raise InputError(f"has opset {opset}, and nnconform writes only opsets {OPSETS[0]} to {OPSETS[-1]}")
 
 
 def check_tensor(type_: TensorType) -> None:
@@ -36,7 +42,9 @@ def check_tensor(type_: TensorType) -> None:
 
 
 def check_total(graph: Graph) -> None:
-    if (total := sum(type_.size for type_ in graph.types.values())) > MAX_TOTAL_ELEMENTS:
+    if (
+        total := sum(type_.size for name, type_ in graph.types.items() if name not in graph.spare)
+    ) > MAX_TOTAL_ELEMENTS:
         raise InputError(f"{total:,} elements are past the limit of {MAX_TOTAL_ELEMENTS:,} in a graph")
 
 
@@ -50,25 +58,25 @@ def window_elements(node: Node, operands: Sequence[TensorType]) -> int:
         return 0
     (batch, height, width, channels), pads = as_nhwc(operands[0].shape, node.attrs["layout"]), node.attrs["pads"]
     result = as_nhwc(node.type.shape, node.attrs["layout"])
-    layout = "NHWC" if node.op == "DepthwiseConv" else node.attrs["layout"]
+    layout = OPS[node.op].weights_layout or node.attrs["layout"]
     kernel = node.attrs.get("kernel") or as_nhwc(operands[1].shape, layout)[1:3]
     pixels = max((height + sum(pads[::2])) * (width + sum(pads[1::2])), result[1] * result[2] * math.prod(kernel))
     return batch * pixels * channels
 
 
 def _bytes(type_: TensorType) -> int:
-    """A narrow element takes as long to bound as a float32."""
+    """Every element counts as at least four bytes, because a narrower one takes as long to bound as a float32."""
     return type_.size * max(STORAGE[type_.dtype].itemsize, 4)
 
 
 def node_bytes(node: Node, types: Mapping[str, TensorType]) -> int:
     operands = [types[name] for name in node.inputs]
-    return sum(map(_bytes, (*operands, node.type))) + 4 * window_elements(node, operands)
+    return sum(map(_bytes, (*operands, *node.results.values()))) + 4 * window_elements(node, operands)
 
 
 def past_model_limits(nodes: Sequence[Node], types: Mapping[str, TensorType]) -> str:
-    """Why these nodes of a model are too large to judge; empty if they are not."""
-    if any(types[name].rank > MAX_RANK for node in nodes for name in (*node.inputs, node.output)):
+    """Why these nodes of a model are too large to judge. The text is empty if they are not."""
+    if any(types[name].rank > MAX_RANK for node in nodes for name in (*node.inputs, *node.outputs)):
         return f"a tensor is past the limit of rank {MAX_RANK}"
     if any(max(node_bytes(node, types), 2 * _bytes(node.type)) > MAX_NODE_BYTES for node in nodes):
         return f"its tensors are past the limit of {MAX_NODE_BYTES >> 20} MiB"

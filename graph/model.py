@@ -2,10 +2,10 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ Array = NDArray[Any]
 Shape = tuple[int, ...]
 Attrs = Mapping[str, Any]
 Tensors = Mapping[str, Array]
+T = TypeVar("T")
 
 FLOATS = ("float32", "float16", "float64")
 INTEGERS = ("int32", "int64")
@@ -26,13 +27,18 @@ STORAGE = {dtype: np.dtype(dtype.removeprefix("q")) for dtype in DTYPES}
 """The NumPy type that holds each of ours."""
 _BY_STORAGE = {storage: dtype for dtype, storage in STORAGE.items()}
 
+OPSETS = range(13, 18)
+"""The ONNX opsets that we can write."""
+DEFAULT_OPSET = 17
+"""A stored case that names no opset has this one, so it never changes."""
+
 
 @dataclass(frozen=True, slots=True)
 class Quant:
     """The stored integer q stands for (q - zero_point) * scale."""
 
     scales: tuple[float, ...] = (1.0,)
-    """Each is exactly a float32."""
+    """Each scale is a value that a float32 holds exactly."""
     zero_point: int = 0
     axis: int | None = None
     """Weights may have a scale for each index along one axis. Their zero point is then 0."""
@@ -43,7 +49,7 @@ class TensorType:
     dtype: str
     shape: Shape
     quant: Quant | None = None
-    """Present exactly for the quantized types."""
+    """A quantized type always has this, and no other type does."""
 
     @staticmethod
     def of(array: Array, quant: Quant | None = None) -> "TensorType":
@@ -64,12 +70,38 @@ class TensorType:
 
 @dataclass(frozen=True, slots=True)
 class Node:
+    """`output` and `type` describe the first result, which for most ops is the only one."""
+
     op: str
     inputs: tuple[str, ...]
     output: str
     type: TensorType
-    """What the graph declares for the result. Only in an invalid graph can it be untrue."""
+    """The type that the graph declares for the result. It can be untrue only in an invalid graph."""
     attrs: Attrs = field(default_factory=dict)
+    rest: tuple[tuple[str, TensorType], ...] = ()
+    """The name and the type of each further result."""
+
+    @staticmethod
+    def of(op: str, inputs: Sequence[str], results: Mapping[str, TensorType], attrs: Attrs) -> "Node":
+        first, *rest = results.items()
+        return Node(op, tuple(inputs), *first, attrs, tuple(rest))
+
+    @property
+    def results(self) -> dict[str, TensorType]:
+        return dict(((self.output, self.type), *self.rest))
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(self.results) if self.rest else (self.output,)
+
+    def with_types(self, types: Iterable[TensorType]) -> "Node":
+        """The node with another type for each result."""
+        return Node.of(self.op, self.inputs, dict(zip(self.outputs, types, strict=True)), self.attrs)
+
+
+def each_result(given: T | list[T]) -> list[T]:
+    """The row of an op with several results returns a list, and any other row returns its one result bare."""
+    return given if isinstance(given, list) else [given]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +117,11 @@ class Graph:
     dynamic: frozenset[str] = frozenset()
     """Inputs whose first axis is left open and changes between runs. Types give the sizes of the first run."""
     from_model: bool = False
-    """It was cut from a model file, so a runtime gets it as its own front end would have built it."""
+    """The graph was cut from a model file, so a runtime gets it as the runtime's own front end would build it."""
     private: frozenset[str] = frozenset()
     """Operands whose values and per-channel scales are the user's own, or were computed from those."""
+    opset: int = DEFAULT_OPSET
+    """The version of ONNX in which the graph is written. It does not change what an op means."""
 
     @cached_property
     def inputs(self) -> Mapping[str, TensorType]:
@@ -95,21 +129,32 @@ class Graph:
 
     @cached_property
     def types(self) -> Mapping[str, TensorType]:
-        return {**self.operands, **{node.output: node.type for node in self.nodes}}
+        types = dict(self.operands)
+        for node in self.nodes:
+            types[node.output] = node.type
+            types.update(node.rest)
+        return types
+
+    @cached_property
+    def spare(self) -> frozenset[str]:
+        """The results that no node reads and that are not outputs, though another result of their node is used."""
+        several = [node.outputs for node in self.nodes if node.rest]
+        used = {*self.outputs, *(name for node in self.nodes for name in node.inputs)} if several else set()
+        return frozenset(name for names in several if used.intersection(names) for name in names) - used
 
     @cached_property
     def digest(self) -> bytes:
         structure = repr((dict(self.operands), self.nodes, self.outputs, self.declares_shapes, sorted(self.dynamic)))
         origin = "from a model" * self.from_model + ",".join(sorted(self.private))
-        return _digest((structure + origin).encode(), [self.constants])
+        return _digest(f"{structure}{origin} {self.opset}".encode(), [self.constants])
 
     def nodes_behind(self, names: Iterable[str]) -> tuple[Node, ...]:
         """The nodes that the named tensors depend on, in order."""
         needed = set(names)
         for node in reversed(self.nodes):
-            if node.output in needed:
+            if not needed.isdisjoint(node.outputs):
                 needed.update(node.inputs)
-        return tuple(node for node in self.nodes if node.output in needed)
+        return tuple(node for node in self.nodes if not needed.isdisjoint(node.outputs))
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +163,7 @@ class Case:
     runs: tuple[Tensors, ...]
     """The inputs of each run. The graph is compiled once and then run on each in turn."""
     after: tuple["Case", ...] = ()
-    """For a failure that comes and goes: the cases to run before it in a fresh worker."""
+    """A failure that comes and goes may need these cases to run before it in a fresh worker."""
 
     @cached_property
     def digest(self) -> bytes:

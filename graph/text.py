@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from nnconform.graph.model import Array, Case, Node, Quant, TensorType
-from nnconform.graph.ops.table import FLOAT32_ATTRS
+from nnconform.graph.model import DEFAULT_OPSET, Array, Case, Node, Quant, TensorType
+from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import defects
 
 SHOWN_ELEMENTS = 24
 WITHHELD = "[private]"
-"""It stands for values that are the user's own, as any text may end up in public."""
+"""This is shown in place of the user's own values, because any text may end up in public."""
 
 
 def format_number(value: Any) -> str:
@@ -18,7 +18,7 @@ def format_number(value: Any) -> str:
 
 
 def format_values(array: Array, around: int = 0) -> str:
-    """The elements in row-major order; of a long tensor, those near the one at `around`."""
+    """The elements in row-major order. A long tensor shows only those near the index `around`."""
     start = max(0, min(around - SHOWN_ELEMENTS // 4, array.size - SHOWN_ELEMENTS))
     shown = [format_number(value) for value in array.ravel()[start : start + SHOWN_ELEMENTS]]
     before, after = ["..."] * (start > 0), ["..."] * (start + SHOWN_ELEMENTS < array.size)
@@ -35,8 +35,10 @@ def format_quant(quant: Quant | None, private: bool = False) -> str:
 
 
 def shown_attrs(node: Node) -> dict[str, Any]:
-    """Each with the fewest digits that give it back."""
-    return {key: float(str(np.float32(value))) if key in FLOAT32_ATTRS else value for key, value in node.attrs.items()}
+    """The attributes, with each float32 in the fewest digits that give it back."""
+    known = OPS[node.op].attrs if node.op in OPS else {}  # A runtime's fused layers are shown as nodes too.
+    short = {key for key, attr in known.items() if attr.is_float32}
+    return {key: float(str(np.float32(value))) if key in short else value for key, value in node.attrs.items()}
 
 
 def format_node(node: Node) -> str:
@@ -46,12 +48,13 @@ def format_node(node: Node) -> str:
         else f"{key}={value if isinstance(value, str) else format_number(value)}"
         for key, value in shown_attrs(node).items()
     ]
-    return f"{node.output} = {node.op}({', '.join([*node.inputs, *attrs])}){format_quant(node.type.quant)}"
+    call = f"{node.op}({', '.join([*node.inputs, *attrs])})"
+    return f"{', '.join(node.outputs)} = {call}{format_quant(node.type.quant)}"
 
 
 def case_lines(case: Case) -> list[str]:
     graph, values = case.graph, case.operand_values()
-    lines = []
+    lines = [f"opset {graph.opset}"] * (graph.opset != DEFAULT_OPSET)
     for name, type_ in graph.operands.items():
         constant = "constant " if name in graph.constants else ""
         private = name in graph.private
@@ -65,6 +68,6 @@ def case_lines(case: Case) -> list[str]:
         lines.append(f"{name}: {constant}{type_}{format_quant(type_.quant, private)} = {first}{''.join(reruns)}")
     remarks = {node.output: f"   # invalid: {defect}" for node, defect in defects(graph)}
     lines += [format_node(node) + remarks.get(node.output, "") for node in graph.nodes]
-    if len(graph.outputs) > 1:
+    if len(graph.outputs) > 1 or graph.spare:
         lines.append(f"outputs {', '.join(graph.outputs)}")
     return lines

@@ -5,9 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from nnconform.graph.model import INTEGERS, Array, Graph, Node, Shape, Tensors, TensorType
+from nnconform.graph.model import Array, Graph, Node, Shape, Tensors, each_result
 from nnconform.graph.ops.quantized import in_floats
 from nnconform.graph.ops.slack import Slack
+from nnconform.graph.ops.table import OPS
 from nnconform.oracles import bound, elementwise, images, reducing
 from nnconform.oracles.bound import FORMATS, Bound, closed, literal, opened, picked, positions, rearranged
 from nnconform.oracles.elementwise import Rule, Undefined, comparison, extreme, finite_only, logical, monotone
@@ -19,8 +20,9 @@ def _moved(move: Callable[..., Array]) -> Rule:
     return lambda *parts, **attrs: rearranged(partial(move, **attrs), *parts)
 
 
-def _split(x: Array, axis: int, sizes: Shape, take: int) -> Array:
-    return x.take(np.arange(sizes[take]) + sum(sizes[:take]), axis)
+def _split(a: Bound, axis: int, sizes: Shape) -> list[Bound]:
+    runs = np.split(np.arange(sum(sizes)), np.cumsum(sizes[:-1], dtype=int))
+    return [rearranged(partial(np.take, indices=run, axis=axis), a) for run in runs]
 
 
 def _pad(a: Bound, before: Shape, after: Shape, value: float) -> Bound:
@@ -34,7 +36,7 @@ def _gather(a: Bound, indices: Bound, axis: int) -> Bound:
     return rearranged(lambda x: np.asarray(x.take(indices.value.astype(int), axis)), a)
 
 
-RULES: Mapping[str, Rule] = {
+RULES: Mapping[str, Callable[..., Bound | list[Bound]]] = {
     "Add": bound.add,
     "Sub": bound.subtract,
     "Mul": bound.multiply,
@@ -115,7 +117,7 @@ RULES: Mapping[str, Rule] = {
     "Squeeze": _moved(lambda x, axes: x.squeeze(axes)),
     "Unsqueeze": _moved(lambda x, axes: np.expand_dims(x, axes)),
     "Slice": _moved(lambda x, starts, ends, steps: x[tuple(map(slice, starts, ends, steps))]),
-    "Split": _moved(_split),
+    "Split": _split,
     "Pad": _pad,
     "Gather": _gather,
     "DepthToSpace": in_nhwc(_moved(images.depth_to_space)),
@@ -124,24 +126,26 @@ RULES: Mapping[str, Rule] = {
 }
 
 
-_PARTIAL: Mapping[str, Callable[[TensorType], bool]] = {
-    **dict.fromkeys(("Div", "FloorDiv", "Mod"), lambda operand: operand.dtype in INTEGERS),
-    **dict.fromkeys(("ReduceMax", "ReduceMin"), lambda operand: not operand.size),
-    "Gather": lambda operand: True,
-}
-"""The ops whose rule can raise `Undefined`, and on what first operand."""
-
-
 def may_be_undefined(graph: Graph) -> bool:
-    """If not, the graph is safe to run before its bounds are known."""
-    partial_nodes = (node for node in graph.nodes if node.op in _PARTIAL)
-    return any(graph.dynamic or _PARTIAL[node.op](graph.types[node.inputs[0]]) for node in partial_nodes)
+    """Whether a rule may raise `Undefined`. If none may, the graph is safe to run before its bounds are known."""
+    return any(
+        graph.dynamic or may_trap(graph.types[node.inputs[0]])
+        for node in graph.nodes
+        if (may_trap := OPS[node.op].may_trap)
+    )
+
+
+def _loosened(a: Bound, slack: Slack | None) -> Bound:
+    if not (slack and a.format.unit):
+        return a
+    radius = a.radius + slack.relative * np.abs(a.value) + slack.absolute + slack.of_peak * a.magnitude.max(initial=0)
+    return closed(a.format, a.value, radius, a.unconstrained)
 
 
 def carry_bounds(
     graph: Graph, nodes: Sequence[Node], operands: Tensors, slack: Sequence[Slack] = (), precision: str = "float32"
 ) -> dict[str, Bound]:
-    """The bound of every tensor, when float32 may be computed in `precision`.
+    """The bound of every tensor. A runtime may compute float32 tensors in the narrower `precision`.
 
     The nodes must be valid. Raises `Undefined`.
     """
@@ -153,10 +157,7 @@ def carry_bounds(
     with np.errstate(all="ignore"):
         bounds = {name: narrowed(bound.stored(array)) for name, array in operands.items()}
         for node in in_floats(graph, nodes):
-            result = narrowed(RULES[node.op](*(bounds[name] for name in node.inputs), **node.attrs))
-            if (extra := slack_by_op.get(node.op)) and result.format.unit:
-                radius = result.radius + extra.relative * np.abs(result.value) + extra.absolute
-                radius = radius + extra.of_peak * result.magnitude.max(initial=0)
-                result = closed(result.format, result.value, radius, result.unconstrained)
-            bounds[node.output] = result
+            given = RULES[node.op](*(bounds[name] for name in node.inputs), **node.attrs)
+            for name, result in zip(node.outputs, each_result(given), strict=True):
+                bounds[name] = _loosened(narrowed(result), slack_by_op.get(node.op))
     return bounds

@@ -11,8 +11,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from nnconform.graph.formats.onnx import reader as onnx_reader
-from nnconform.graph.formats.onnx import reader_rows as onnx_rows
+from nnconform.graph.formats.onnx import reader, reader_rows
 from nnconform.graph.model import Array, Case, Tensors
 from nnconform.oracles import ort_oracle
 
@@ -26,13 +25,13 @@ _NUMPY_TYPES = re.compile(r"tensor\((float|float16|double|bool|u?int(8|16|32|64)
 
 class OnnxReference:
     name = "ONNX Runtime without optimizations"
-    dialect = onnx_rows.DIALECT
+    dialect = reader_rows.DIALECT
 
     def __init__(self, data: bytes, path: Path) -> None:
-        model = onnx_reader.load(data, path)
+        model = reader.load(data, path)
         self.file: bytes = model.SerializeToString()
-        self._model = onnx_reader.inlined(model)
-        self.source = onnx_reader.source_of(self._model)
+        self._model = reader.inlined(model)
+        self.source = reader.source_of(self._model)
         graph = self._model.graph
         self._declared = {i.name: i.type.tensor_type for i in (*graph.output, *graph.value_info)}
         self.without_kernel: list[str] = []
@@ -58,7 +57,7 @@ class OnnxReference:
 
     @staticmethod
     def evaluate(case: Case) -> Iterator[Sequence[Array]]:
-        with suppress(Exception):  # It has no one base class for its errors.
+        with suppress(Exception):  # ONNX Runtime has no one base class for its errors.
             yield ort_oracle.run(case)[0]
 
     def _loaded(self) -> Any:
@@ -80,16 +79,16 @@ class OnnxReference:
                     raise
 
     def _stand_in(self, lacking: re.Match[str] | None) -> bool:
-        """Replace the nodes that it has no kernel for, so that those after them still get values.
+        """Replace the nodes that ONNX Runtime has no kernel for, so that those after them still get values.
 
-        A result of declared shape is made up. Any other is taken to be like the node's first operand.
+        A result whose shape is declared gets made-up values. For any other we guess that it equals the first operand.
         """
         if not lacking:
             return False
         graph, op = self._model.graph, lacking["custom"] or lacking["unknown"] or lacking["op"]
         nodes = [n for n in graph.node if n.op_type == op and lacking["node"] in (None, n.name) and op != "Identity"]
         for node in nodes:
-            self.without_kernel.append(onnx_reader.step_of(node).op)
+            self.without_kernel.append(reader.step_of(node).op)
             graph.node.remove(node)
             for name in filter(None, node.output):
                 type_ = self._declared.get(name)

@@ -9,8 +9,7 @@ import numpy as np
 
 from nnconform.backends.litert.adapter import invoke
 from nnconform.conformance.models.onnx_reference import OnnxReference
-from nnconform.graph.formats.tflite import reader as tflite_reader
-from nnconform.graph.formats.tflite import reader_rows as tflite_rows
+from nnconform.graph.formats.tflite import reader, reader_rows
 from nnconform.graph.formats.tflite.encoding import schema
 from nnconform.graph.formats.tflite.writer import Inexpressible, to_tflite
 from nnconform.graph.model import Array, Case, Tensors
@@ -31,11 +30,11 @@ def _interpreter(file: bytes) -> Any:
 
 class TfliteReference:
     name = "LiteRT's reference kernels"
-    dialect = tflite_rows.DIALECT
+    dialect = reader_rows.DIALECT
 
     def __init__(self, data: bytes, path: Path) -> None:
-        model, self.source = tflite_reader.load(data)
-        self.file = tflite_reader.with_inputs_by_name(data, self.source)
+        model, self.source = reader.load(data)
+        self.file = reader.with_inputs_by_name(data, self.source)
         foreign = {
             index: step
             for index, step in enumerate(self.source.steps)
@@ -65,7 +64,7 @@ class TfliteReference:
     def _read(self, names: Sequence[str]) -> dict[str, Array]:
         values = {}
         for name in filter(None, names):
-            with suppress(ValueError):  # Its binding hands over no resource, and not every empty tensor.
+            with suppress(ValueError):  # LiteRT cannot return a resource, nor some empty tensors.
                 values[name] = np.asarray(self._loaded.get_tensor(int(name)))
         for details in self._loaded.get_tensor_details() if len(values) < len(names) else ():
             if str(details["index"]) in names and 0 in details["shape"]:
@@ -74,7 +73,7 @@ class TfliteReference:
 
     @staticmethod
     def evaluate(case: Case) -> Iterator[Sequence[Array]]:
-        """Its own kernels come first, so that a defect in one of them is not taken for a slip of the importer."""
+        """LiteRT comes first, so that a defect in one of its kernels is not blamed on the importer."""
         with suppress(Inexpressible, RuntimeError, ValueError):
             yield invoke(_interpreter(to_tflite(case.graph)), dict(case.runs[0]))
         yield from OnnxReference.evaluate(case)

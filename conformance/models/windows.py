@@ -22,9 +22,9 @@ DEPTHS = (5, 9)
 OVERLAP = 6
 """Every chain of this depth lies whole in some window."""
 DEPTH_OF_A_PRODUCT = 3
-"""Other nodes count 1. A matrix product or a convolution widens the bounds of its input many times."""
+"""A matrix product or a convolution counts this much, since it widens bounds many times. Other nodes count 1."""
 MOST_BYTES = 32 << 20
-"""Past this a window grows no further than a pair."""
+"""A window of more than two nodes may have this many bytes of tensors."""
 _NEAR_OVERFLOW = 1e30
 
 
@@ -35,18 +35,15 @@ class Window:
 
     @property
     def results(self) -> frozenset[str]:
+        """The first result of each node, which serves as the node's name."""
         return frozenset(node.output for node in self.nodes)
 
     def case(self, model: Imported) -> Case:
         return model.case(self.nodes, self.outputs)
 
 
-def _is_product(node: Node) -> bool:
-    return OPS[node.op].family in ("linear", "convolution") and node.op != "BiasAdd"
-
-
 def multiplications(model: Imported, nodes: Sequence[Node]) -> int:
-    """About how much arithmetic the nodes are."""
+    """Estimate how many multiplications the nodes take."""
 
     def per_element(node: Node) -> int:
         first, second = (model.types[name] for name in node.inputs[:2])
@@ -54,11 +51,11 @@ def multiplications(model: Imported, nodes: Sequence[Node]) -> int:
             return second.size // second.shape[OPS[node.op].channel_axis or 0]
         return first.shape[0 if node.attrs.get("transA") else -1]
 
-    return sum(node.type.size * (per_element(node) if _is_product(node) else 1) for node in nodes)
+    return sum(node.type.size * (per_element(node) if OPS[node.op].sums_products else 1) for node in nodes)
 
 
 def stages(model: Imported) -> list[list[Window]]:
-    """Small windows before large ones, and one of each structure before those that differ only in their values."""
+    """Small windows come before large ones. One of each structure comes before those that differ only in values."""
     cutter = _Cutter(model)
     alone = [cutter.window([node]) for node in model.nodes]
     pairs = [window for node in model.nodes for window in cutter.pairs(node)]
@@ -84,16 +81,16 @@ def _structure(model: Imported, window: Window) -> Hashable:
         type_ = model.types[name]
         return numbers.setdefault(name, len(numbers)), type_.dtype, type_.shape, name in model.constants
 
-    nodes = tuple((n.op, *map(tensor, (*n.inputs, n.output)), *n.attrs.values()) for n in window.nodes)
+    nodes = tuple((n.op, *map(tensor, (*n.inputs, *n.outputs)), *n.attrs.values()) for n in window.nodes)
     return nodes, *map(tensor, window.outputs)
 
 
 class _Cutter:
     def __init__(self, model: Imported) -> None:
         self._model = model
-        self._producers = {node.output: node for node in model.nodes}
+        self._producers = {name: node for node in model.nodes for name in node.outputs}
         self._positions = {node.output: position for position, node in enumerate(model.nodes)}
-        # An attention mask is made with these. What might overflow is unbounded, and so is all that follows it.
+        # Attention masks hold such huge values. A result that might overflow has no bound, nor has any after it.
         self._extreme = {name for name, value in model.values.items() if _is_extreme(value)}
         self._readers = defaultdict(set)
         for node in model.nodes:
@@ -103,12 +100,14 @@ class _Cutter:
     def window(self, nodes: Sequence[Node]) -> Window:
         """An output keeps a fusion from firing, so an intermediate is one only if the rest of the model needs it."""
         inside, read = {node.output for node in nodes}, {name for node in nodes for name in node.inputs}
-        ordered = sorted(inside, key=self._positions.__getitem__)
-        outputs = [n for n in ordered if n not in read or n in self._model.exposed or self._readers[n] - inside]
-        return Window(tuple(map(self._producers.__getitem__, ordered)), tuple(outputs))
+        ordered = sorted(nodes, key=lambda node: self._positions[node.output])
+        results = [name for node in ordered for name in node.outputs]
+        outputs = [n for n in results if n not in read or n in self._model.exposed or self._readers[n] - inside]
+        return Window(tuple(ordered), tuple(outputs))
 
     def _sources(self, node: Node) -> list[Node]:
-        return [self._producers[name] for name in dict.fromkeys(node.inputs) if name in self._producers]
+        producers = (self._producers[name] for name in node.inputs if name in self._producers)
+        return list({producer.output: producer for producer in producers}.values())
 
     def pairs(self, node: Node) -> Iterator[Window]:
         for source in self._sources(node):
@@ -119,7 +118,7 @@ class _Cutter:
                 # In the file the op before this activation is the node's neighbour.
                 (op,) = self._sources(source)
                 inputs = tuple(op.output if name == source.output else name for name in node.inputs)
-                yield Window((op, replace(node, inputs=inputs)), (node.output,))
+                yield Window((op, replace(node, inputs=inputs)), node.outputs)
 
     def bytes_of(self, nodes: Sequence[Node]) -> int:
         return sum(limits.node_bytes(node, self._model.types) for node in nodes)
@@ -160,4 +159,4 @@ def _is_extreme(value: Array) -> bool:
 
 
 def _depth(node: Node) -> int:
-    return DEPTH_OF_A_PRODUCT if _is_product(node) else 1
+    return DEPTH_OF_A_PRODUCT if OPS[node.op].sums_products else 1

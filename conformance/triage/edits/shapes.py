@@ -11,15 +11,16 @@ from nnconform.conformance.triage.edits.values import ramp
 from nnconform.graph.editing import Sketch
 from nnconform.graph.model import Array, Case, Shape, TensorType
 from nnconform.graph.ops.images import TO_NHWC
+from nnconform.graph.ops.table import OPS
 
 _LARGE = 1 << 15
-"""More elements than the operands of a generated case have."""
+"""The operands of a generated case never have this many elements."""
 
 
 def in_nhwc(case: Case, sketch: Sketch) -> Iterator[Sketch]:
     if any(node.attrs.get("layout") == "NCHW" for node in sketch.nodes):
-        depthwise = {node.inputs[1] for node in sketch.nodes if node.op == "DepthwiseConv"}
-        images = [name for name, t in case.graph.operands.items() if t.rank == 4 and name not in depthwise]
+        fixed = {node.inputs[1] for node in sketch.nodes if OPS[node.op].weights_layout}
+        images = [name for name, t in case.graph.operands.items() if t.rank == 4 and name not in fixed]
         nodes = [replace(n, attrs={**n.attrs, "layout": "NHWC"}) if "layout" in n.attrs else n for n in sketch.nodes]
         yield replace(sketch.with_values(lambda array: array.transpose(TO_NHWC), images), nodes=nodes)
 
@@ -61,7 +62,7 @@ def croppings(case: Case, sketch: Sketch) -> Iterator[Sketch]:
 
 
 def _smaller_sizes(old: int) -> list[int]:
-    # From a long axis ever smaller parts are taken, so that a threshold is found by bisection.
+    # A long axis loses a quarter, then an eighth, and so on, so that a threshold is found by bisection.
     nearly = [old - (old >> shift) for shift in range(2, old.bit_length())] if old > 64 else []
     sizes = {1, 2, 3, old // 2, 1 << max(old - 1, 1).bit_length() - 1, *nearly, old - 1}
     return sorted(size for size in sizes if 0 < size < old)
@@ -107,8 +108,8 @@ def lower_ranks(case: Case, sketch: Sketch) -> Iterator[Sketch]:
             lower = partial(_sliced, position, index)
             yield _reshaping(replace(sketch.with_values(lower), nodes=nodes), partial(_without, position))
             yield from (sketch.with_values(lower, [name]) for name in sketch.values)
-    for node in sketch.nodes:
-        for position in range(-node.type.rank, 0) if node.output in sketch.misdeclared else ():
+    for name in sorted(sketch.misdeclared):
+        for position in range(-types[name].rank, 0):
             yield sketch.with_declared(partial(_without, position))
 
 

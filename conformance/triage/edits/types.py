@@ -11,7 +11,7 @@ from nnconform.graph.model import DTYPES, QUANTIZED, STORAGE, Array, Case, Quant
 from nnconform.graph.ops.table import OPS
 
 _SHIFT = {"quint8": 128, "qint8": -128}
-"""What keeps the real values the same, on the way from one quantized type to the other."""
+"""Adding this to the integers and the zero point keeps the real values when a tensor gets this quantized type."""
 
 
 def recast(case: Case, old: str, new: str) -> Sketch:
@@ -42,11 +42,11 @@ def recast(case: Case, old: str, new: str) -> Sketch:
         biases = [name for node in weighted for name in node.inputs[2:] if name in sketch.values]
         sketch = sketch.with_values(lambda bias: bias.astype(np.int32 if new in QUANTIZED else STORAGE[new]), biases)
     quants = {name: retyped(type_).quant for name, type_ in case.graph.types.items()}
-    return replace(sketch, nodes=[replace(node, type=retyped(node.type)) for node in sketch.nodes], quants=quants)
+    return replace(sketch.with_types(retyped), quants=quants)
 
 
 def _fits_both(case: Case, sketch: Sketch, dtype: str) -> bool:
-    """Whether its stored integers and zero points are values of both quantized types, so that they can stay."""
+    """Whether the case's stored integers and zero points fit both quantized types, and so need no shift."""
     types = {name: type_ for name, type_ in case.graph.types.items() if type_.dtype == dtype}
     numbers = [array for name in types for array in sketch.values.get(name, ())]
     numbers += [np.asarray(type_.quant.zero_point) for type_ in types.values() if type_.quant]
@@ -63,11 +63,8 @@ def plainer_dtypes(case: Case, sketch: Sketch) -> Iterator[Sketch]:
 def plainer_quantization(case: Case, sketch: Sketch) -> Iterator[Sketch]:
     def changed(change: Callable[[Quant], Quant], names: Container[str]) -> Sketch:
         quants = {name: change(q) if q and name in names else q for name, q in sketch.quants.items()}
-        return replace(
-            sketch,
-            quants=quants,
-            nodes=[replace(n, type=replace(n.type, quant=quants[n.output])) for n in sketch.nodes],
-        )
+        nodes = [n.with_types(replace(t, quant=quants[name]) for name, t in n.results.items()) for n in sketch.nodes]
+        return replace(sketch, quants=quants, nodes=nodes)
 
     quantized = [name for name, quant in sketch.quants.items() if quant]
     for names in [quantized, *([name] for name in quantized)] if quantized else ():

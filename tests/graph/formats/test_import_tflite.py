@@ -9,7 +9,7 @@ from nnconform.conformance.models.opening import open_here
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.errors import InputError
-from nnconform.graph.formats.tflite import reader as tflite_reader
+from nnconform.graph.formats.tflite import reader
 from nnconform.graph.formats.tflite.encoding import Operator, Tensor, serialize
 from nnconform.graph.formats.tflite.writer import Inexpressible, to_tflite
 from nnconform.graph.model import Quant, TensorType
@@ -45,8 +45,8 @@ FORMS = [
     ("Transpose MatMul", "BATCH_MATMUL", [X, X], [(2, 5, 4, 4)], {"adjY": True}),
     ("ReduceMean", "MEAN", [X, constant([1, -3, 2])], [(2, 3)], {}),
     ("Unsqueeze Unsqueeze Concat", "PACK", [X, X], [(2, 2, 5, 4, 3)], {"axis": 1, "valuesCount": 2}),
-    ("Split Squeeze Split Squeeze", "UNPACK", [X], [(5, 4, 3)] * 2, {"num": 2}),
-    ("Split Split", "SPLIT", [constant(2), X], [(2, 5, 2, 3)] * 2, {"numSplits": 2}),
+    ("Split Squeeze Squeeze", "UNPACK", [X], [(5, 4, 3)] * 2, {"num": 2}),
+    ("Split", "SPLIT", [constant(2), X], [(2, 5, 2, 3)] * 2, {"numSplits": 2}),
     ("Slice", "SLICE", [X, constant([1, 0, 1, 0]), constant([1, -1, 2, -1])], [(1, 5, 2, 3)], {}),
     ("Slice Reshape", "STRIDED_SLICE", [X, *map(constant, ([-1, 0, 0], [0, 0, 0], [1, 1, -1]))], [(5, 4, 3)], MASKS),
 ]  # fmt: skip
@@ -62,8 +62,8 @@ def test_each_form_of_an_operator_is_imported(tmp_path, ours, code, inputs, shap
 
 @pytest.mark.parametrize(("ours", "code", "inputs", "shapes", "options"), FORMS, ids=[form[1] for form in FORMS])
 def test_an_option_of_a_newer_schema_makes_a_boundary(tmp_path, monkeypatch, ours, code, inputs, shapes, options):
-    read = tflite_reader._step
-    monkeypatch.setattr(tflite_reader, "_step", lambda *a: replace(step := read(*a), attrs={**step.attrs, "novel": 1}))
+    read = reader._step
+    monkeypatch.setattr(reader, "_step", lambda *a: replace(step := read(*a), attrs={**step.attrs, "novel": 1}))
     outputs = [tensor(f"y{index}", *shape) for index, shape in enumerate(shapes)]
     assert not opened(tmp_path, serialize([Operator(code, inputs, outputs, options)], [X], outputs, "")).imported.nodes
 
