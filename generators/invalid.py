@@ -14,7 +14,7 @@ from nnconform.graph.errors import Defect
 from nnconform.graph.model import Case, Node, Shape, TensorType
 from nnconform.graph.ops import shapes
 from nnconform.graph.ops.table import OPS
-from nnconform.graph.validity import true_type
+from nnconform.graph.validity import true_types
 
 Spoil = Callable[[], Node]
 
@@ -158,7 +158,7 @@ def spoil(draft: Draft) -> Case:
 
 def _defect_of(draft: Draft, node: Node) -> str | None:
     try:
-        true_type(draft.types, node)
+        true_types(draft.types, node)
     except Defect as defect:
         return defect.name
     return None

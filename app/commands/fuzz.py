@@ -9,11 +9,12 @@ from nnconform.commands.console import say
 from nnconform.commands.session import Options, Session, cores
 from nnconform.conformance.campaign.cluster_job import cluster_at
 from nnconform.conformance.campaign.local_job import LocalJob
-from nnconform.conformance.campaign.plan import GENERATOR, Request, fuzzing
+from nnconform.conformance.campaign.plan import Request, fuzzing
 from nnconform.conformance.campaign.scheduler import Campaign
 from nnconform.conformance.results.run import Run
 from nnconform.conformance.results.state import load_run
 from nnconform.conformance.runner import OLD
+from nnconform.generators.space import GENERATOR
 from nnconform.graph.errors import Exit, InputError
 
 DEFAULT_SECONDS = 60.0

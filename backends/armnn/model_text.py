@@ -18,7 +18,7 @@ from nnconform.backends.target import Unsupported
 from nnconform.graph.model import STORAGE, Array, Attrs, Graph, Quant
 from nnconform.graph.ops.quantized import operand_quants
 from nnconform.graph.ops.table import family
-from nnconform.graph.validity import defects, true_type
+from nnconform.graph.validity import defects, true_types
 
 MAX_RANK = 5
 
@@ -73,7 +73,7 @@ def _check_expressible(graph: Graph) -> None:
         if node not in graph.nodes_behind(graph.outputs):
             raise Unsupported("a layer that no output needs is dropped unchecked")
         declared = at_least_rank_1(node.type.shape)
-        if defect.name == "declared-shape" and declared == at_least_rank_1(true_type(graph.types, node).shape):
+        if defect.name == "declared-shape" and declared == at_least_rank_1(true_types(graph.types, node)[0].shape):
             raise Unsupported("a result of rank 0 is declared as [1]")
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from nnconform.backends.target import Unsupported
 from nnconform.graph.errors import Defect
 from nnconform.graph.model import STORAGE, Attrs, Graph, Node, Quant, Shape
-from nnconform.graph.validity import true_type
+from nnconform.graph.validity import true_types
 
 Row = Callable[[Graph, Node], Attrs]
 
@@ -39,7 +39,7 @@ def _unsigned(axis: int, rank: int) -> int:
 def _true_shape(graph: Graph, node: Node) -> Shape:
     """Some layers are given shapes in place of axes, so a bad axis would never reach Arm NN."""
     try:
-        return true_type(graph.types, node).shape
+        return true_types(graph.types, node)[0].shape
     except Defect as defect:
         raise Unsupported(f"the axes of {node.op} are the caller's to check") from defect
 

@@ -14,7 +14,6 @@ from nnconform.graph.errors import InputError
 from nnconform.graph.model import Case
 
 BATCH_SIZE = 250
-GENERATOR = 2
 _SMALL_BATCH_SIZE = 50
 """A run of fewer than four batches uses smaller ones, so that a few machines can still share it."""
 
