@@ -41,7 +41,7 @@ class Draft(Builder):
         self.wear: Counter[str] = Counter()
         """For each tensor, this counts the ops on the way to it that rounded to float16 or to a quantized type."""
         self.dropped: set[str] = set()
-        """The results of the nodes that the finished graph leaves out."""
+        """The first result of each node that the finished graph leaves out."""
         self._equal_size = choose.between(2, 4)
 
     def step(self, build: Callable[[], str]) -> str:
@@ -49,7 +49,7 @@ class Draft(Builder):
         count = len(self.nodes)
         name = self.choose.part(build)
         if not self.choose.usually(True) and len(self.nodes) > count:
-            self.dropped.add(name)
+            self.dropped.add(self.nodes[-1].output)
         return name
 
     def wants(self, trait: str, probability: float = 0.5) -> bool:
@@ -186,13 +186,15 @@ class Draft(Builder):
             result = replace(result, quant=row.fixed_quant(result.dtype) or self._result_quant(op, inputs, result))
         name = self.node(op, *inputs, declared=result, **attrs)
         is_coarse = result.dtype in ("float16", *QUANTIZED) and row.steps > 0
-        self.wear[name] = max(self.wear[operand] for operand in inputs) + is_coarse
+        results = self.nodes[-1].outputs
+        self.wear.update(dict.fromkeys(results, max(self.wear[operand] for operand in inputs) + is_coarse))
         if row.result_sign == "positive" or (row.result_sign == "kept" and self.positive.issuperset(inputs)):
-            self.positive.add(name)
+            self.positive.update(results)
         return name
 
     def _result_quant(self, op: str, inputs: Sequence[str], result: TensorType) -> Quant:
-        operands, is_computed = [self.types[name] for name in inputs], any(n.output in inputs for n in self.nodes)
+        operands = [self.types[name] for name in inputs]
+        is_computed = any(name in inputs for node in self.nodes for name in node.outputs)
         scale, own = likely_scale(op, operands, result, is_computed), operands[0].quant
         if own and own.scales == (scale,) and not self.choose.chance(0.5):
             return own

@@ -108,7 +108,8 @@ def split(draft: Draft, op: str, main: str) -> str:
     if size % pieces == 0 and draft.choose.chance(0.5):
         cuts = list(range(0, size + 1, size // pieces))
     sizes = tuple(end - start for start, end in itertools.pairwise(cuts))
-    return draft.add(op, main, axis=draft.signed(axis, len(shape)), sizes=sizes, take=draft.choose.below(len(sizes)))
+    draft.add(op, main, axis=draft.signed(axis, len(shape)), sizes=sizes)
+    return draft.choose.pick(draft.nodes[-1].outputs)
 
 
 def pad(draft: Draft, op: str, main: str, axes: Container[int] = range(MAX_RANK)) -> str:

@@ -11,7 +11,7 @@ from nnconform.generators.motifs.steps import Step, draw_motifs, needs_finite, n
 from nnconform.generators.motifs.weaving import Weaver
 from nnconform.generators.recipes import NOT_FINITE, RECIPES, first_operand, takes
 from nnconform.generators.space import Space, Swarm, draw_swarm
-from nnconform.graph.model import STORAGE, Array, Case, TensorType
+from nnconform.graph.model import STORAGE, Array, Case, Node, TensorType
 from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import resizing_fault
 
@@ -79,7 +79,7 @@ def _add_node(draft: Draft, ops: tuple[str, ...], is_needed: bool) -> None:
 
 def _continuation(draft: Draft, ops: tuple[str, ...]) -> tuple[str | None, tuple[str, ...]]:
     """The tensor that the next node reads, if any will do, and the ops that take it. It is usually the latest."""
-    names = [node.output for node in reversed(draft.nodes) if not draft.is_worn(node.output)]
+    names = [draft.choose.pick(node.outputs) for node in reversed(draft.nodes) if not draft.is_worn(node.output)]
     if names and draft.wants("shared tensors", 0.3):
         names = draft.choose.shuffled(names)
     for name in [*names, *list(draft.inputs)[:1]]:
@@ -97,14 +97,17 @@ def _drop_nodes(draft: Draft) -> None:
     spare, names = len(nodes) - draft.space.nodes[0], dict[str, str]()
     samples = draft.constants | {name: runs[0] for name, runs in draft.inputs.items()}
     for node in nodes:
-        samples[node.output] = _sample([samples[name] for name in node.inputs], node.type)
+        operands = [samples[name] for name in node.inputs]
+        samples |= {name: _sample(operands, type_) for name, type_ in node.results.items()}
         if node.output in draft.dropped and spare > 0:
             spare -= 1
-            values = abs(samples[node.output]) if node.output in draft.positive else samples[node.output]
-            names[node.output] = draft.input(values, values, quant=node.type.quant)
+            for name, type_ in node.results.items():
+                values = abs(samples[name]) if name in draft.positive else samples[name]
+                names[name] = draft.input(values, values, quant=type_.quant)
         else:
             inputs = [names.get(name, name) for name in node.inputs]
-            names[node.output] = draft.node(node.op, *inputs, declared=node.type, **node.attrs)
+            kept = draft.append(node.op, inputs, node.attrs, node.results.values())
+            names.update(zip(node.outputs, kept.outputs, strict=True))
 
 
 def _sample(operands: list[Array], result: TensorType) -> Array:
@@ -115,16 +118,23 @@ def _sample(operands: list[Array], result: TensorType) -> Array:
 
 
 def finish(draft: Draft, valid: bool = True, declares_shapes: bool = False) -> Case:
-    """Every result that no node reads becomes an output. `declares_shapes` overrides the trait "inferred shapes"."""
+    """`declares_shapes` overrides the trait "inferred shapes"."""
     read = {name for node in draft.nodes for name in node.inputs}
-    outputs = [n.output for n in draft.nodes if n.output not in read or draft.wants("escaping intermediates")]
-    outputs = draft.choose.shuffled(outputs)
+    outputs = draft.choose.shuffled([name for node in draft.nodes for name in _outputs(draft, node, read)])
     case = draft.case(*outputs, declares_shapes=declares_shapes or "inferred shapes" not in draft.traits)
     if valid and "dynamic batch" in draft.traits:
         _grow_batch(draft)
         if not resizing_fault(resized := draft.case(*outputs)):  # A Reshape or a constant may fix the size.
             return resized
     return case
+
+
+def _outputs(draft: Draft, node: Node, read: set[str]) -> list[str]:
+    """A result that no node reads is an output. Only a node with several results may leave one of them unused."""
+    names = [name for name in node.outputs if name not in read or draft.wants("escaping intermediates")]
+    if node.rest and names and draft.choose.chance(0.3):
+        names.remove(draft.choose.pick(names))
+    return names
 
 
 def _grow_batch(draft: Draft) -> None:

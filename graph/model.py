@@ -94,6 +94,9 @@ class Node:
     def outputs(self) -> tuple[str, ...]:
         return tuple(self.results) if self.rest else (self.output,)
 
+    def reads(self, source: "Node") -> bool:
+        return any(name in self.inputs for name in source.outputs)
+
     def with_types(self, types: Iterable[TensorType]) -> "Node":
         """The node with another type for each result."""
         return Node.of(self.op, self.inputs, dict(zip(self.outputs, types, strict=True)), self.attrs)

@@ -1,7 +1,8 @@
 """Writing a graph as the text that the worker reads, and giving Arm NN's outputs the graph's shapes.
 
 The first line holds settings. Each other line is one layer, as a name and `key=value` words; `in` lists the
-layers that it reads, counted from 0. A layer without `shape` has its shape inferred.
+lines that it reads, counted from 0. A layer without `shape` has its shape inferred. If a layer has several results, a
+`Slot` line stands for each result after the first.
 
     Network infer=0
     Input type=int8 scales=0.5 zero=3 shape=2,3 name=78
@@ -29,7 +30,7 @@ _KEEP_SCALARS = {*family("unary"), *family("activation"), *family("conversion")}
 def encode(graph: Graph) -> bytes:
     _check_expressible(graph)
     lines = [_line("Network", infer=not graph.declares_shapes)]
-    position = {name: index for index, name in enumerate([*graph.operands, *(n.output for n in graph.nodes)])}
+    position = {name: index for index, name in enumerate(graph.types)}
     quants, scalars = _quants(graph), _scalars(graph)
     for name, type_ in graph.operands.items():
         shape = type_.shape if name in scalars else at_least_rank_1(type_.shape)
@@ -39,15 +40,13 @@ def encode(graph: Graph) -> bytes:
         else:
             lines.append(_line("Input", **fields, name=name.encode()))
     for node in graph.nodes:
-        fields = {"in": tuple(position[name] for name in node.inputs), **_element(node.type.dtype, node.type.quant)}
-        if graph.declares_shapes:
-            fields["shape"] = node.type.shape if node.output in scalars else at_least_rank_1(node.type.shape)
-        lines.append(_line(node.op, **fields, **ROWS[node.op](graph, node)))
+        first, *rest = (_result(graph, name, scalars) for name in node.outputs)
+        sources = {"in": tuple(position[name] for name in node.inputs)}
+        lines.append(_line(node.op, **sources, **first, **ROWS[node.op](graph, node)))
+        lines += [_line("Slot", of=position[node.output], slot=at, **fields) for at, fields in enumerate(rest, 1)]
     lines += [_line("Output", **{"in": position[name]}) for name in graph.outputs]
-    for node in graph.nodes:
-        if node.op == "Split":  # Every piece must go somewhere, so the others become outputs that nobody reads.
-            others = set(range(len(node.attrs["sizes"]))) - {node.attrs["take"]}
-            lines += [_line("Discard", **{"in": position[node.output]}, take=piece) for piece in sorted(others)]
+    # Every result of a layer must go somewhere, so a spare one becomes an output that nobody reads.
+    lines += [_line("Discard", **{"in": position[name]}) for name in graph.types if name in graph.spare]
     return "\n".join(lines).encode()
 
 
@@ -93,12 +92,19 @@ def _scalars(graph: Graph) -> set[str]:
 
 def _quants(graph: Graph) -> dict[str, Quant | None]:
     """Each tensor's quantization. Arm NN keeps that of a bias with the tensor, where our graph derives it."""
-    quants = {name: graph.types[name].quant for name in (*graph.outputs, *(node.output for node in graph.nodes))}
+    results = (name for node in graph.nodes for name in node.outputs)
+    quants = {name: graph.types[name].quant for name in (*graph.outputs, *results)}
     for node in graph.nodes:
         for name, quant in zip(node.inputs, operand_quants(graph, node), strict=True):
             if quants.setdefault(name, quant) != quant:
                 raise Unsupported("a quantized bias has a scale, so it is no plain int32")
     return {name: quants.get(name, type_.quant) for name, type_ in graph.types.items()}
+
+
+def _result(graph: Graph, name: str, scalars: set[str]) -> Attrs:
+    type_ = graph.types[name]
+    shape = {"shape": type_.shape if name in scalars else at_least_rank_1(type_.shape)} if graph.declares_shapes else {}
+    return {**_element(type_.dtype, type_.quant), **shape}
 
 
 def _element(dtype: str, quant: Quant | None) -> Attrs:

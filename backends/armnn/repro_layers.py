@@ -149,13 +149,9 @@ def _concat(line: Line) -> Call:
     )
 
 
-def piece_shapes(line: Line) -> list[list[int]]:
-    whole, (axis,) = line.numbers("whole"), line.numbers("axis")
-    return [[*whole[:axis], size, *whole[axis + 1 :]] for size in line.numbers("sizes")]
-
-
 def _split(line: Line) -> Call:
-    pieces, (axis,) = piece_shapes(line), line.numbers("axis")
+    whole, (axis,) = line.numbers("whole"), line.numbers("axis")
+    pieces = [[*whole[:axis], size, *whole[axis + 1 :]] for size in line.numbers("sizes")]
     statements = [f"ViewsDescriptor @({len(pieces)}, {len(pieces[0])})", f"@.SetAxis({axis})"]
     for view, (sizes, origin) in enumerate(zip(pieces, accumulate([0, *line.numbers("sizes")]), strict=False)):
         statements += [f"@.SetViewSize({view}, {index}, {size})" for index, size in enumerate(sizes)]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nnconform.backends.armnn.model_text import encode
-from nnconform.backends.armnn.repro_layers import ROWS, Line, piece_shapes, real, shape, spelled
+from nnconform.backends.armnn.repro_layers import ROWS, Line, real, shape, spelled
 from nnconform.backends.literals import Withheld, cpp_numbers
 from nnconform.graph.model import Array, Graph, Tensors
 
@@ -31,7 +31,7 @@ class Network:
 
     def __init__(self, graph: Graph, withheld: Withheld) -> None:
         self._graph, self._tensors, self._withheld = graph, list(graph.types), withheld
-        is_plain = all(re.fullmatch(r"[a-z]\d+", name) for name in self._tensors)
+        is_plain = all(re.fullmatch(r"[a-z][\d_]+", name) for name in self._tensors)
         self._names = self._tensors if is_plain else [f"t{position}" for position in range(len(self._tensors))]
         self._lines = [self._parsed(text) for text in encode(graph).decode().split("\n")[1:]]
         self._added: set[int] = set()
@@ -41,6 +41,9 @@ class Network:
             if line.op == "Input":
                 binding = list(graph.inputs).index(self._tensors[position])
                 self._wire(self._names[position], f"network->AddInputLayer({binding})", [], line)
+            elif line.op == "Slot":
+                owner = self._names[int(line.fields["of"])]
+                self._wire(self._names[position], f"&{owner}->GetOwningIConnectableLayer()", [], line)
             elif line.op in ("Output", "Discard"):
                 self._output(line)
             elif line.op != "Constant":
@@ -74,11 +77,6 @@ class Network:
         (source,) = line.numbers("in")
         self.paragraphs += [] if self.outputs else [[]]
         name = self._operand(source)
-        if line.op == "Discard":  # This is a piece of a Split that no node reads.
-            split, piece = self._lines[source], line.fields["take"]
-            sizes = {"shape": ",".join(map(str, piece_shapes(split)[int(piece)]))} if "shape" in split.fields else {}
-            layer, name = f"&{name}->GetOwningIConnectableLayer()", f"{name}Piece{piece}"
-            self._wire(name, layer, [], replace(split, fields={**split.fields, **sizes, "take": piece}))
         self.paragraphs[-1].append(f"{name}->Connect(network->AddOutputLayer({self.outputs})->GetInputSlot(0))")
         self.outputs += 1
 
@@ -93,7 +91,7 @@ class Network:
         return name
 
     def _wire(self, name: str, layer: str, operands: list[str], line: Line) -> None:
-        arguments = [layer, spelled(operands), _info(line, self._withheld), *filter(None, [line.fields.get("take")])]
+        arguments = [layer, spelled(operands), _info(line, self._withheld), *filter(None, [line.fields.get("slot")])]
         self.paragraphs[-1].append(f"auto* {name} = Wire({', '.join(arguments)})")
 
     def _constant(self, position: int) -> str:

@@ -54,10 +54,10 @@ class Pattern:
         if slot == len(self.ops):
             yield placed
             return
-        sources = [placed[source].output for source, reader in self.links if reader == slot]
+        sources = [placed[source] for source, reader in self.links if reader == slot]
         for node in nodes:
             has_op = node.op in self.ops[slot] or self.is_for_any_op
-            fits = has_op and node not in placed and all(source in node.inputs for source in sources)
+            fits = has_op and node not in placed and all(node.reads(source) for source in sources)
             if fits and (slot or not self.dtypes or working_dtype(graph, node) in self.dtypes):
                 yield from self._placements(graph, nodes, (*placed, node))
 
@@ -89,4 +89,4 @@ class Patterns:
 
 def links_of(graph: Graph) -> tuple[tuple[int, int], ...]:
     nodes = list(enumerate(graph.nodes))
-    return tuple((i, j) for j, reader in nodes for i, source in nodes if source.output in reader.inputs)
+    return tuple((i, j) for j, reader in nodes for i, source in nodes if reader.reads(source))

@@ -36,22 +36,24 @@ class Part:
         return [name for node in self.nodes for name in node.inputs]
 
     @cached_property
+    def results(self) -> list[str]:
+        return [name for node in self.nodes for name in node.outputs]
+
+    @cached_property
     def operands(self) -> list[str]:
-        computed = {node.output for node in self.nodes}
-        return [name for name in dict.fromkeys(self.reads) if name not in computed]
+        return [name for name in dict.fromkeys(self.reads) if name not in self.results]
 
     @cached_property
     def shapes(self) -> list[Shape]:
-        return [self.graph.types[name].shape for name in self.operands + [node.output for node in self.nodes]]
+        return [self.graph.types[name].shape for name in self.operands + self.results]
 
     @cached_property
     def quants(self) -> list[Quant]:
-        names = self.operands + [node.output for node in self.nodes]
-        return [quant for name in names if (quant := self.graph.types[name].quant)]
+        return [quant for name in self.operands + self.results if (quant := self.graph.types[name].quant)]
 
     def values(self, kinds: str, with_results: bool = False) -> Iterator[Array]:
         """`kinds` lists the beginnings of the names of the wanted types, such as "float int"."""
-        for name in self.operands + [node.output for node in self.nodes if with_results]:
+        for name in self.operands + self.results * with_results:
             if self.graph.types[name].dtype.startswith(tuple(kinds.split())):
                 given = name in self.graph.operands
                 runs = map(self.case.operand_values, range(len(self.case.runs))) if given else model_values(self.case)

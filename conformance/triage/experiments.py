@@ -11,7 +11,7 @@ from nnconform.conformance.findings.traits import TRAITS, UNUSUAL, Part, traits_
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.runner import Runner
 from nnconform.conformance.triage.edits.table import VARYING, neighbours
-from nnconform.conformance.triage.edits.wiring import _cut, plainer_wiring
+from nnconform.conformance.triage.edits.wiring import plainer_wiring, subgraph
 from nnconform.conformance.triage.probe import guessing_timeout
 from nnconform.graph.editing import Sketch
 from nnconform.graph.model import Case, Node
@@ -63,9 +63,7 @@ def without_trigger(runner: Runner, known: Fingerprint, case: Case, verdict: Ver
 def only(case: Case, nodes: Sequence[Node]) -> Case | None:
     """These nodes as a case of their own, fed with the values that they had."""
     keep = [node for node in case.graph.nodes if node in nodes]
-    read = {name for node in keep for name in node.inputs}
-    outputs = [node.output for node in keep if node.output not in read or node.output in case.graph.outputs]
-    return _cut(case, Sketch.of(case), keep, outputs).build() if keep else None
+    return subgraph(case, Sketch.of(case), keep).build() if keep else None
 
 
 def _without_trait(case: Case, trigger: Pattern) -> Iterator[Case]:

@@ -93,7 +93,8 @@ class Outline:
         if self.declared is not None:
             last = builder.nodes[-1]
             builder.nodes[-1] = replace(last, type=TensorType(last.type.dtype, self.declared, last.type.quant))
-        return builder.case(*(results if self.exposed else results[-1:]), declares_shapes=not self.inferred)
+        outputs = [name for node in builder.nodes[0 if self.exposed else -1 :] for name in node.outputs]
+        return builder.case(*outputs, declares_shapes=not self.inferred)
 
     def _operand(self, builder: Builder, key: str, reader: Step, place: int, shape: Shape) -> str:
         op, is_first = OPS[reader.op], not builder.types

@@ -155,7 +155,7 @@ _MOVES = {
         _form((3, 4, 5), starts=(0, -3, 1), ends=(9, -1, 5), steps=(2, 1, 3)),
         _form((7,), starts=(5,), ends=(0,), steps=(-2,)),
     ],
-    "Split": [_form((6, 2), axis=0, sizes=(2, 2, 2), take=1), _form((2, 3, 7), axis=-1, sizes=(2, 5), take=1)],
+    "Split": [_form((6, 2), axis=0, sizes=(2, 2, 2)), _form((2, 3, 7), axis=-1, sizes=(2, 5))],
 }  # fmt: skip
 _JOINS = [
     _form((2, 3), (1, 3), axis=0), _form((2, 3, 2), (2, 1, 2), (2, 5, 2), axis=1),

@@ -71,14 +71,15 @@ def _boxes(graph: Graph, wrong_output: str | None) -> list[Box]:
         by_name[name] = Box(role, f"{role} {one_line(name, 20)}", str(type_))
     for node in graph.nodes:
         is_invalid, sources = node.output in invalid, [by_name[name] for name in node.inputs]
-        detail = f"{one_line(node.output, 20)}: {node.type}"
-        by_name[node.output] = Box("node", f"{'invalid ' * is_invalid}{node.op}", detail, is_invalid, sources)
+        detail = ", ".join(f"{one_line(name, 20)}: {type_}" for name, type_ in node.results.items())
+        box = Box("node", f"{'invalid ' * is_invalid}{node.op}", detail, is_invalid, sources)
+        by_name |= dict.fromkeys(node.outputs, box)
     outputs = [
         Box("output", "wrong output" if wrong else "output", one_line(name, 20), wrong, [by_name[name]])
         for name in graph.outputs
         for wrong in [name == wrong_output]
     ]
-    return [*by_name.values(), *outputs]
+    return [*dict.fromkeys(by_name.values()), *outputs]
 
 
 def _in_rows(boxes: Sequence[Box]) -> list[list[Box]]:

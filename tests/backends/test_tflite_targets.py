@@ -22,7 +22,7 @@ ATTRS = {
     **WINDOW, "dilations": (1, 2), "kernel": (2, 3), "groups": 1, "block": 2, "axis": 1, "axes": (1,),
     "keepdims": True, "alpha": 0.5, "beta": 2.0, "transA": False, "transB": True, "epsilon": 2.0**-10, "min": 1.0,
     "max": 2.0, "shape": IMAGE, "perm": (1, 3, 0, 2), "repeats": (1, 2, 1, 2), "starts": (0, 1, -1, 0),
-    "ends": (2, 9, 0, 3), "steps": (1, 1, -2, 2), "sizes": (1, 3), "take": 1, "before": (0, 1, 2, 0),
+    "ends": (2, 9, 0, 3), "steps": (1, 1, -2, 2), "sizes": (1, 3), "before": (0, 1, 2, 0),
     "after": (1, 0, 0, 2), "value": 1.0, "mode": "linear", "coordinates": "half_pixel",
 }  # fmt: skip
 SHAPES = {

@@ -29,23 +29,18 @@ inline IConnectableLayer* Slice(const Node& n) {
     return n.network.AddStridedSliceLayer(descriptor, n.Name());
 }
 
-// Every piece gets its type here, and not only the one that the node takes.
 inline IConnectableLayer* Splitter(const Node& n) {
     const std::vector<unsigned> sizes = n.line.Numbers("sizes");
     const unsigned axis = n.line.Number("axis");
     TensorShape shape = n.line.Shape("whole");
     ViewsDescriptor descriptor(sizes.size(), shape.GetNumDimensions());
     descriptor.SetAxis(axis);
-    std::vector<TensorInfo> pieces(sizes.size(), ResultInfo(n.line));
     for (unsigned view = 0, origin = 0; view < sizes.size(); origin += sizes[view++]) {
         shape[axis] = sizes[view];
         for (unsigned d = 0; d < shape.GetNumDimensions(); ++d) descriptor.SetViewSize(view, d, shape[d]);
         descriptor.SetViewOriginCoord(view, axis, origin);
-        if (n.line.Has("shape")) pieces[view].SetShape(shape);
     }
-    IConnectableLayer* layer = n.network.AddSplitterLayer(descriptor, n.Name());
-    for (unsigned view = 0; view < sizes.size(); ++view) layer->GetOutputSlot(view).SetTensorInfo(pieces[view]);
-    return layer;
+    return n.network.AddSplitterLayer(descriptor, n.Name());
 }
 
 inline IConnectableLayer* Pad(const Node& n) {

@@ -26,7 +26,7 @@ inline armnn::IConnectableLayer* AddLayer(const layers::Node& node, int binding,
     return row->second(node);
 }
 
-inline unsigned Piece(const Line& line) { return line.Has("take") ? line.Number("take") : 0; }
+inline unsigned SlotOf(const Line& line) { return line.Has("slot") ? line.Number("slot") : 0; }
 
 inline armnn::INetworkPtr Build(const Model& model, const armnn::BackendId& backend) {
     armnn::INetworkPtr network = armnn::INetwork::Create(
@@ -37,13 +37,14 @@ inline armnn::INetworkPtr Build(const Model& model, const armnn::BackendId& back
         const std::vector<unsigned> sources = line.Has("in") ? line.Numbers("in") : std::vector<unsigned>();
         layers::Node node{*network, line, {}};
         for (unsigned source : sources) node.operands.push_back(&model.layers.at(source));
-        armnn::IConnectableLayer* layer = added[position] = AddLayer(node, position, backend);
-        for (unsigned slot = 0; slot < layer->GetNumInputSlots(); ++slot) {
+        const bool isSlot = line.name == "Slot";
+        armnn::IConnectableLayer* layer = isSlot ? added.at(line.Number("of")) : AddLayer(node, position, backend);
+        added[position] = layer;
+        for (unsigned slot = 0; !isSlot && slot < layer->GetNumInputSlots(); ++slot) {
             if (!added.at(sources.at(slot))) add(sources[slot]);
-            const unsigned piece = Piece(line.name == "Discard" ? line : *node.operands[slot]);
-            added[sources[slot]]->GetOutputSlot(piece).Connect(layer->GetInputSlot(slot));
+            added[sources[slot]]->GetOutputSlot(SlotOf(*node.operands[slot])).Connect(layer->GetInputSlot(slot));
         }
-        if (line.Has("type")) layer->GetOutputSlot(Piece(line)).SetTensorInfo(ResultInfo(line));
+        if (line.Has("type")) layer->GetOutputSlot(SlotOf(line)).SetTensorInfo(ResultInfo(line));
     };
     // A constant becomes a layer when a slot first reads it. Some layers hold their own parameters instead.
     for (unsigned position = 0; position < model.layers.size(); ++position) {

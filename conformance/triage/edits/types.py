@@ -15,10 +15,11 @@ _SHIFT = {"quint8": 128, "qint8": -128}
 
 
 def recast(case: Case, old: str, new: str) -> Sketch:
-    """The case with one type in place of another."""
+    """The case with one type in place of another. An operand whose type is fixed, such as an index, keeps it."""
     sketch = Sketch.of(case)
     if old == new:
         return sketch
+    fixed = {n.inputs[at] for n in sketch.nodes for at in OPS[n.op].fixed_dtypes}
     requantizing = {old, new} == set(QUANTIZED)
     shift = _SHIFT[new] if requantizing and not _fits_both(case, sketch, old) else 0
 
@@ -37,11 +38,12 @@ def recast(case: Case, old: str, new: str) -> Sketch:
         return TensorType(new, type_.shape, Quant() if new in QUANTIZED else None)
 
     with np.errstate(all="ignore"):
-        sketch = sketch.with_values(cast, [name for name, type_ in case.graph.operands.items() if type_.dtype == old])
+        operands = [name for name, type_ in case.graph.operands.items() if type_.dtype == old and name not in fixed]
+        sketch = sketch.with_values(cast, operands)
         weighted = [n for n in sketch.nodes if OPS[n.op].channel_axis is not None and n.type.dtype == old]
         biases = [name for node in weighted for name in node.inputs[2:] if name in sketch.values]
         sketch = sketch.with_values(lambda bias: bias.astype(np.int32 if new in QUANTIZED else STORAGE[new]), biases)
-    quants = {name: retyped(type_).quant for name, type_ in case.graph.types.items()}
+    quants = {name: retyped(type_).quant for name, type_ in case.graph.types.items() if name not in fixed}
     return replace(sketch.with_types(retyped), quants=quants)
 
 

@@ -23,15 +23,18 @@ def _cut(case: Case, sketch: Sketch, keep: Sequence[Node], outputs: Sequence[str
     return replace(sketch, values=values, nodes=keep, outputs=outputs, private=frozenset(private))
 
 
+def subgraph(case: Case, sketch: Sketch, keep: Sequence[Node]) -> Sketch:
+    """Its outputs are the results that the rest of the case, or its caller, reads."""
+    read = {name for node in keep for name in node.inputs}
+    results = [name for node in keep for name in node.outputs if name not in case.graph.spare]
+    return _cut(case, sketch, keep, [name for name in results if name not in read or name in sketch.outputs])
+
+
 def subgraphs(case: Case, sketch: Sketch) -> Iterator[Sketch]:
     nodes = case.graph.nodes
     for length in sorted({1, 2, 3, len(nodes) // 2, len(nodes) - 1} & set(range(1, len(nodes)))):
         for start in range(0, len(nodes) - length + 1, max(1, length // 2) if length < len(nodes) - 1 else 1):
-            keep = nodes[start : start + length]
-            read = {name for node in keep for name in node.inputs}
-            results = [name for node in keep for name in node.outputs if name not in case.graph.spare]
-            outputs = [name for name in results if name not in read or name in sketch.outputs]
-            yield _cut(case, sketch, keep, outputs)
+            yield subgraph(case, sketch, nodes[start : start + length])
 
 
 def without_a_node(case: Case, sketch: Sketch) -> Iterator[Sketch]:

@@ -90,7 +90,7 @@ EXAMPLES = [
     ("Concat", [A, B[:, :2], B], {"axis": -1}),
     ("Tile", [A], {"repeats": (3, 2)}),
     ("Slice", [CUBE], {"starts": (1, 0, -1), "ends": (2**40, 3, -5), "steps": (1, 2, -1)}),
-    ("Split", [CUBE], {"axis": -1, "sizes": (1, 2, 1), "take": 1}),
+    ("Split", [CUBE], {"axis": -1, "sizes": (1, 2, 1)}),
     ("Pad", [A], {"before": (1, 0), "after": (2, 3), "value": 1.5}),
     ("Gather", [CUBE, np.int32([2, 0])], {"axis": -2}),
     ("Add", [A.astype("float16"), B.astype("float16")], {}),
@@ -176,7 +176,7 @@ def growing():
         (node("Softmax", values(3, dtype="uint8"), axis=0), "has scale 1/256"),
         (node("L2Normalization", CUBE, axes=(1,), epsilon=0.5), "along the channels only"),
         (node("Squeeze", A, axes=(0,)), "the caller's to check"),
-        (node("Split", A, axis=5, sizes=(1, 1), take=0), "the caller's to check"),
+        (node("Split", A, axis=5, sizes=(1, 1)), "the caller's to check"),
     ],
 )
 def test_what_the_api_cannot_say(run, case, reason):
