@@ -70,6 +70,8 @@ def _summary(run: Run) -> dict[str, Any]:
         "cpu_seconds": round(run.cpu_seconds, 1),
         "finished": run.finished,
         "interrupted": run.interrupted,
+        "against": sorted(run.against),
+        "fail_on": run.fail_on,
         "could_not_test": run.shortfalls(),
         "oracles": run.oracles,
         "disputes": dict(sorted(run.disputes.items())),

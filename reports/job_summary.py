@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from nnconform.conformance.findings.finding import Accepted
-from nnconform.conformance.results.run import STATUSES, Run
+from nnconform.conformance.findings.severity import SEVERITIES
+from nnconform.conformance.results.run import STATUSES, Reported, Run
 from nnconform.graph.prose import plural
 from nnconform.reports import wording
 from nnconform.reports.terminal import finding_lines
@@ -28,24 +29,24 @@ def _lines(run: Run) -> Iterator[str]:
     yield from (f"- **Could not test:** {markdown(shortfall)}" for shortfall in run.shortfalls())
     for remark in sorted(run.all_remarks(), key=lambda remark: not remark.fails):
         yield f"- **{'Failed' if remark.fails else 'Note'}:** {markdown(wording.remark_line(remark))}"
-    counts = [[markdown(wording.with_version(run, text)), *run.counts(text).values()] for text in run.tallies]
-    yield from _table("Targets", ["Target", *map(str.capitalize, STATUSES)], counts)
-    new = [
-        [markdown(e.finding.title), markdown(e.finding.fingerprint.target), e.finding.fingerprint.kind, e.hits]
-        for e in run.new()
-    ]
-    yield from _table("New findings", ["Finding", "Target", "Kind", "Hits"], new)
+    counts = [[markdown(wording.with_version(run, text)), *wording.target_counts(run, text)] for text in run.tallies]
+    yield from _table("Targets", ["Target", *map(str.capitalize, (*STATUSES, *SEVERITIES))], counts)
+    new = [_new(entry) for entry in run.new()]
+    yield from _table(wording.new_heading(run), ["Severity", "Finding", "Target", "Kind", "Hits"], new)
     for entry in run.new()[:FINDINGS_IN_FULL]:
-        yield f"\n#### {markdown(f'{entry.finding.fingerprint.target}: {entry.finding.title}')}\n"
-        yield from (f"  {line.plain}".rstrip() for line in finding_lines(entry))
+        finding = entry.finding
+        yield f"\n#### {markdown(f'{finding.fingerprint.target}: {finding.title}')} ({finding.severity})\n"
+        yield from (f"  {line.plain}".rstrip() for line in finding_lines(run, entry))
     if rest := new[FINDINGS_IN_FULL:]:
         yield f"\n`report.html` has {plural(len(rest), 'more finding')} in full."
     fixed = [_accepted(accepted, target) for target, accepted in run.fixed()]
     yield from _table("Fixed", ["Finding", "Target", "Reason"], fixed)
     known = [
-        [*_accepted(e.finding.known, e.finding.fingerprint.target), e.hits] for e in run.reported() if e.finding.known
+        [finding.severity, *_accepted(finding.known, finding.fingerprint.target), entry.hits]
+        for entry in run.reported()
+        if (finding := entry.finding).known
     ]
-    yield from _table("Known findings", ["Finding", "Target", "Reason", "Hits"], known)
+    yield from _table("Known findings", ["Severity", "Finding", "Target", "Reason", "Hits"], known)
     loosened = [
         [markdown(text), markdown(rule)] for text, info in run.targets.items() for rule in wording.loosenings(info)
     ]
@@ -53,6 +54,11 @@ def _lines(run: Run) -> Iterator[str]:
     if commands := wording.repeat_commands(run):
         yield "\n### To repeat this run\n"
         yield from (f"    {command}" for command in commands)
+
+
+def _new(entry: Reported) -> list[str | int]:
+    finding, fingerprint = entry.finding, entry.finding.fingerprint
+    return [finding.severity, markdown(finding.title), markdown(fingerprint.target), fingerprint.kind, entry.hits]
 
 
 def _accepted(accepted: Accepted, target: str) -> list[str | int]:

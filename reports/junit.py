@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from nnconform.conformance.findings.severity import reaches
 from nnconform.conformance.results.run import Reported, Run
 from nnconform.graph.prose import one_line, plural
 from nnconform.reports import wording
@@ -21,7 +22,7 @@ def junit(run: Run) -> bytes:
     root.append(_suite("nnconform", facts, list(_of_the_run(run))))
     for text, target in run.targets.items():
         facts = [("version", target.version), *(("loosened", loosening) for loosening in wording.loosenings(target))]
-        root.append(_suite(text, facts, list(_of_a_target(run, text))))
+        root.append(_suite(text, facts, [] if text in run.against else list(_of_a_target(run, text))))
     for element in (root, *root):
         element.attrib |= {count: str(len(list(element.iter(tag)))) for count, tag in _COUNTS.items()}
     del root.attrib["skipped"]  # Jenkins's xUnit plug-in checks against junit-10.xsd, which has it only for one suite.
@@ -54,21 +55,25 @@ def _of_the_run(run: Run) -> Iterator[Element]:
 
 
 def _of_a_target(run: Run, target: str) -> Iterator[Element]:
-    yield from (_finding(entry) for entry in run.reported() if entry.finding.fingerprint.target == target)
+    yield from (_finding(run, entry) for entry in run.reported() if entry.finding.fingerprint.target == target)
     for accepted in (accepted for text, accepted in run.fixed() if text == target):
-        yield _case(f"{accepted.title} ({accepted.id})", "system-out", "fixed: remove it from the baseline")
+        yield _case(f"{accepted.title} ({accepted.id})", "system-out", "fixed: it no longer fails")
     passing = list(_passing(run, target).items())
     if rest := passing[MOST_PASSING:]:
         passing[MOST_PASSING:] = [("other groups", sum(count for _, count in rest))]
     yield from (_case(name, "system-out", f"{plural(count, 'case')} passed") for name, count in passing)
 
 
-def _finding(entry: Reported) -> Element:
-    finding = entry.finding
-    name, text = f"{finding.title} ({entry.id})", "\n".join(line.plain for line in finding_lines(entry))
+def _finding(run: Run, entry: Reported) -> Element:
+    """A test's name must not change from run to run, so the severity is in its message."""
+    finding, severity = entry.finding, entry.finding.severity
+    name, text = f"{finding.title} ({entry.id})", "\n".join(line.plain for line in finding_lines(run, entry))
     if known := finding.known:
-        return _case(name, "skipped", text, message=f"known defect: {known.reason} {known.link}".rstrip(": "))
-    return _case(name, "failure", text, type=finding.fingerprint.kind, message=finding.title)
+        why = f"known defect: {known.reason} {known.link}".rstrip(": ")
+        return _case(name, "skipped", text, message=f"{severity}: {why}")
+    if not reaches(severity, run.fail_on):
+        return _case(name, "skipped", text, message=f"{severity}: below --fail-on {run.fail_on}")
+    return _case(name, "failure", text, type=finding.fingerprint.kind, message=f"{severity}: {finding.title}")
 
 
 def _passing(run: Run, target: str) -> Counter[str]:

@@ -1,24 +1,30 @@
 """Live progress: one moving line on a terminal, and plain lines anywhere else."""
 
+from collections import defaultdict
+from statistics import median
 from typing import Self
 
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from nnconform.conformance.findings.finding import Finding
 from nnconform.conformance.results.run import Run
 from nnconform.graph.prose import one_line, plural
 
-PLAIN_EVERY_SECONDS = 10
+PLAIN_EVERY_SECONDS = (10, 300)
+"""Plain lines grow rarer as a run goes on, between these two intervals. A CI system may end a job that is silent."""
+MOST_ANNOUNCED = 4
+"""So many findings of each severity get a line when they are found."""
 
 
 class Progress:
     def __init__(self, console: Console, run: Run) -> None:
         self._console, self._run = console, run
         self._live = Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False)
-        self._announced: set[str] = set()
+        self._announced: defaultdict[str, set[str]] = defaultdict(set)
         self._fingerprints = self._findings = 0
-        self._next_line = float(PLAIN_EVERY_SECONDS)
+        self._next_line = float(min(PLAIN_EVERY_SECONDS))
 
     def __enter__(self) -> Self:
         if self._console.is_terminal:
@@ -34,16 +40,17 @@ class Progress:
             reported = run.new()
             self._fingerprints, self._findings = len(run.findings), len(reported)
             for entry in reported:
-                if entry.id not in self._announced:
-                    self._announced.add(entry.id)
-                    fingerprint = entry.finding.fingerprint
-                    self._console.print(
-                        Text(one_line(f"found {fingerprint.kind} on {fingerprint.target}: {entry.finding.title}"))
-                    )
+                self._announce(entry.finding)
         rate = run.cases / max(run.seconds, 1)
         line = f"{run.seconds:4.0f} s  {plural(run.cases, 'case')}  {rate:.0f}/s  {plural(self._findings, 'finding')}"
         if self._console.is_terminal:
             self._live.update(Text(line if run.oracles else "loading the oracles"), refresh=True)
         elif run.seconds >= self._next_line:
-            self._next_line = run.seconds + PLAIN_EVERY_SECONDS
+            self._next_line = run.seconds + median((*PLAIN_EVERY_SECONDS, run.seconds / 4))
+            self._console.print(Text(line))
+
+    def _announce(self, finding: Finding) -> None:
+        line = f"found  {finding.severity:8}{one_line(f'{finding.fingerprint.target}: {finding.title}')}"
+        if line not in (earlier := self._announced[finding.severity]) and len(earlier) < MOST_ANNOUNCED:
+            earlier.add(line)
             self._console.print(Text(line))

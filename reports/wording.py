@@ -8,9 +8,11 @@ from urllib.parse import quote
 
 from nnconform.conformance.campaign.plan import Request
 from nnconform.conformance.findings.finding import Finding
+from nnconform.conformance.findings.severity import SEVERITIES, rule_of
+from nnconform.conformance.findings.titles import in_words
 from nnconform.conformance.results.run import Reported, Run
 from nnconform.conformance.results.tally import Remark
-from nnconform.conformance.runner import TargetInfo
+from nnconform.conformance.runner import OLD, TargetInfo
 from nnconform.graph.errors import Exit
 from nnconform.graph.model import Array, TensorType
 from nnconform.graph.prose import one_line, plural, printable
@@ -27,17 +29,29 @@ def web_address(link: str) -> str:
 
 def headline(run: Run) -> str:
     new, known, fixed = len(run.new()), len(run.known()), len(run.fixed())
-    noun = "new finding" if known or fixed else "finding"
+    noun = "regression" if run.against else "new finding" if known or fixed else "finding"
     failed = sum(remark.fails for remark in run.all_remarks())
     # A run that could not test must not claim that it found nothing.
     nothing = "No verdict" if run.shortfalls() else f"No {noun}s"
     parts = [plural(failed, "failed check")] * bool(failed) + [plural(new, noun)] * bool(new) or [nothing]
-    return ", ".join(parts + [f"{known:,} known"] * bool(known) + [f"{fixed:,} fixed"] * bool(fixed))
+    others = {f"below --fail-on {run.fail_on}": new - len(run.failing()), "known": known, "fixed": fixed}
+    return ", ".join(parts + [f"{count:,} {name}" for name, count in others.items() if count])
+
+
+def new_heading(run: Run) -> str:
+    return "Regressions" if run.against else "New findings"
 
 
 def extent(run: Run) -> str:
     seed = "" if run.seed is None else f", seed {run.seed}"
-    return f"{'Interrupted after ' * run.interrupted}{plural(run.cases, 'case')} in {run.seconds:,.0f} s{seed}"
+    against = f", against {one_line(', '.join(sorted(run.against)))}" if run.against else ""
+    return f"{'Interrupted after ' * run.interrupted}{plural(run.cases, 'case')} in {run.seconds:,.0f} s{seed}{against}"
+
+
+def target_counts(run: Run, target: str) -> list[int]:
+    """The target's cases of each of `STATUSES`, and then its new findings of each of `SEVERITIES`."""
+    found = [entry.finding.severity for entry in run.new() if entry.finding.fingerprint.target == target]
+    return [*run.counts(target).values(), *map(found.count, SEVERITIES)]
 
 
 def remark_line(remark: Remark) -> str:
@@ -81,16 +95,35 @@ def _tensor(array: Array, finding: Finding) -> str:
     return values if finding.fingerprint.kind == "wrong-value" else f"{TensorType.of(array)} = {values}"
 
 
-def needs(finding: Finding) -> str:
+def facts(entry: Reported) -> dict[str, str]:
+    """What a finding needs, which ops have it, and whose rule it breaks. A fact that says nothing is left out."""
+    finding = entry.finding
+    known = {
+        "needs": _needs(finding),
+        "ops": _ops(finding),
+        "also in": _also_in(entry),
+        "intent" if finding.intent else "rule": one_line(rule_of(finding), 800),
+    }
+    return {name: text for name, text in known.items() if text}
+
+
+def _needs(finding: Finding) -> str:
     if finding.fingerprint.kind == "flaky":
         return f"not known: the same case passes {'at other times' if finding.reduced else 'in a fresh worker'}"
     if not finding.reduced:
         return "not known: the run ended before this case was reduced"
     pattern = finding.fingerprint.pattern
-    return ", ".join([*pattern.needs, *filter(None, [pattern.dtypes_in_words()])]) or "nothing more"
+    traits = in_words(pattern.needs, finding.case.graph)
+    return ", ".join([*traits, *filter(None, [pattern.dtypes_in_words()])]) or "nothing more"
 
 
-def also_in(entry: Reported) -> str:
+def _ops(finding: Finding) -> str:
+    """The ops that fail in the place of each node, unless the graph or the title names them all."""
+    ops, own = "; then ".join(finding.subjects), tuple(node.op for node in finding.case.graph.nodes)
+    return "" if finding.subjects == own or ops.lower() in finding.title.lower() else one_line(ops)
+
+
+def _also_in(entry: Reported) -> str:
     """The ops that only the duplicates of a finding name."""
     finding = entry.finding
     peers = [other.fingerprint.pattern for other in entry.duplicates if len(other.subjects) == len(finding.subjects)]
@@ -98,18 +131,22 @@ def also_in(entry: Reported) -> str:
     return ", ".join(sorted({op for other in peers for ops in other.ops for op in ops} - own))
 
 
-def replay_command(entry: Reported, out: Path = Path()) -> str:
-    command = ["nnconform", "replay", str(out / entry.case_path), "--target", entry.finding.fingerprint.target]
-    return printable(shlex.join(command))
+def replay_command(run: Run, entry: Reported, out: Path = Path()) -> str:
+    target = entry.finding.fingerprint.target
+    asked = (request for request in run.requests if target in (request.targets or run.targets))
+    against = next((request.against for request in asked if request.against), None)
+    request = Request("replay", (target,), selection=(str(out / entry.case_path),), against=against)
+    return _command(run, request)
 
 
 def repeat_commands(run: Run) -> list[str]:
     """Merged shards are given as the one run that they make."""
     requests = dict.fromkeys(request.whole() if run.merged else request for request in run.requests)
-    return [printable(_command(request, tuple(run.tallies))) for request in requests]
+    return [_command(run, request) for request in requests]
 
 
-def _command(request: Request, usual_targets: tuple[str, ...]) -> str:
+def _command(run: Run, request: Request) -> str:
+    targets = request.targets or [text for text in run.tallies if text not in run.against]
     words, notes = ["nnconform", request.command], []
     for chosen in request.selection:
         if request.command == "replay":
@@ -119,18 +156,21 @@ def _command(request: Request, usual_targets: tuple[str, ...]) -> str:
         else:  # The suite knows a user's case files only by their digest.
             notes.append(chosen)
     flags = [
-        *(("target", target) for target in request.targets or usual_targets),
+        *(("target", target) for target in targets),
+        ("against", request.against and request.against.removesuffix(OLD)),
         ("seed", request.seed),
         ("cases", request.cases),
         ("time", request.seconds and f"{request.seconds:.10g}s"),
         ("nodes", request.nodes and "{}-{}".format(*request.nodes)),
         ("ops", request.ops and ",".join(request.ops)),
         ("dtypes", request.dtypes and ",".join(request.dtypes)),
+        ("without", ",".join(request.without) or None),
         ("shard", "{}/{}".format(*request.shard) if request.shard[1] > 1 else None),
         ("baseline", request.baseline),
+        ("fail-on", None if run.fail_on == "low" else run.fail_on),
     ]
     words += (word for flag, value in flags if value is not None for word in (f"--{flag}", str(value)))
-    return shlex.join(words) + f"  # with {', '.join(notes)}" * bool(notes)
+    return printable(shlex.join(words) + f"  # with {', '.join(notes)}" * bool(notes))
 
 
 def markdown(text: str) -> str:

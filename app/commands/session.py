@@ -145,6 +145,6 @@ def publish(run: Run, directory: RunDirectory, verbose: bool) -> int:
     except OSError as error:
         directory.remove(PAGES)  # A page that was written before the error would still say "passed".
         run.errors.append(f"cannot write {error.filename}: {error.strerror}")
-    for line in report(run, directory.path):
+    for line in report(run, directory.path, verbose):
         stdout.print(line)
     return run.exit_code()

@@ -20,7 +20,7 @@ from nnconform.conformance.results.state import load_run
 from nnconform.graph.documents import located, read_text, write_whole
 from nnconform.graph.errors import Exit, InputError
 from nnconform.graph.prose import one_line
-from nnconform.reports.wording import remark_line
+from nnconform.reports.terminal import difference_report
 
 
 def accept(folders: Sequence[Path], baseline: Path | None, reason: str, link: str, prune: bool) -> int:
@@ -69,31 +69,9 @@ def report(folders: Sequence[Path], out: Path, fail_on: Severity | None, verbose
 def diff(old: Path, new: Path, fail_on: Severity | None, verbose: bool) -> int:
     runs = {folder: load_run(folder) for folder in (old, new)}
     difference = compare(runs[old], runs[new])
-    sections = {
-        "new": (difference.new, "bold red"),
-        "fixed": (difference.fixed, "green"),
-        "unchanged": (difference.unchanged, "dim"),
-        "unsupported": (difference.unsupported, "yellow"),
-        "not retested": (difference.not_retested, "yellow"),
-    }
-    for name, (entries, style) in sections.items():
-        for entry in entries:
-            line = one_line(f"{entry.finding.fingerprint.target}: {entry.finding.title} ({entry.id})", 800)
-            stdout.print(Text.assemble((f"{name:14}", style), line))
-    for target in difference.unpaired:
-        stdout.print(Text(f"note  {one_line(target)} is in one run only, and is left out"))
-    if not difference.same_cases:
-        stdout.print(Text("note  the runs judged different cases, so a rare defect may show in only one by chance"))
     shortfalls = [f"{folder}: {shortfall}" for folder, run in runs.items() for shortfall in run.shortfalls()]
     shortfalls += [f"{new}: it was cut off"] * (runs[new].interrupted or not runs[new].finished)
-    failed = [
-        remark for remark in runs[new].remarks if remark.fails and remark not in runs[old].remarks
-    ] + difference.losses
-    for remark in failed:
-        stdout.print(Text(f"FAILED  {remark_line(remark)}", "bold red"))
-    for shortfall in shortfalls:
-        stdout.print(Text(f"COULD NOT TEST  {one_line(shortfall, 800)}", "bold yellow"))
-    counts = (f"{len(entries)} {name}" for at, (name, (entries, _)) in enumerate(sections.items()) if entries or at < 3)
-    stdout.print(Text(", ".join(counts), "bold"))
-    is_worse = failed or any(reaches(entry.finding.severity, fail_on or "low") for entry in difference.new)
+    for line in difference_report(difference, (runs[old], old), (runs[new], new), shortfalls, verbose):
+        stdout.print(line)
+    is_worse = difference.failed or any(reaches(entry.finding.severity, fail_on or "low") for entry in difference.new)
     return Exit.COULD_NOT_TEST if shortfalls else Exit.FOUND if is_worse else Exit.CLEAN

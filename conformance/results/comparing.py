@@ -22,8 +22,8 @@ class Difference:
     unchanged: list[Reported]
     unsupported: list[Reported]
     not_retested: list[Reported]
-    losses: list[Remark]
-    """There is one remark for each target whose support has shrunk."""
+    failed: list[Remark]
+    """The checks that only the new run fails, with a remark for each target whose support has shrunk."""
     unpaired: list[str]
     """These targets are in only one of the two runs."""
     same_cases: bool
@@ -54,9 +54,11 @@ def compare(old: Run, new: Run) -> Difference:
     ]
     first, second = ({replace(r.whole(), targets=()) for r in run.requests} for run in (old, new))
     same_cases = first == second and not any(request.seconds for request in first)
-    return Difference(
-        appeared, gone["passed"], unchanged, gone["unsupported"], gone[None], losses, unpaired, same_cases
-    )
+    groups = (appeared, gone["passed"], unchanged, gone["unsupported"], gone[None])
+    for entries in groups:
+        entries.sort(key=lambda entry: entry.urgency)
+    failed = [remark for remark in new.remarks if remark.fails and remark not in old.remarks] + losses
+    return Difference(*groups, failed, unpaired, same_cases)
 
 
 def _under_test(run: Run) -> dict[str, TargetInfo]:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from nnconform.conformance.campaign.plan import Bookmark, Request
 from nnconform.conformance.findings.finding import Accepted, Finding, Fingerprint
 from nnconform.conformance.findings.grouping import group_duplicates
+from nnconform.conformance.findings.relevance import remoteness
 from nnconform.conformance.findings.severity import SEVERITIES, Severity, reaches
 from nnconform.conformance.judge import Status
 from nnconform.conformance.results.tally import Outcome, Remark, Tally
@@ -35,10 +36,9 @@ class Reported:
 
     @property
     def urgency(self) -> tuple[object, ...]:
-        """Among findings of one severity, a silent wrong value is the worst, and then a small and frequent one."""
+        """Reports sort by this. Among findings of one severity, those that real models meet come first."""
         finding = self.finding
-        is_loud, nodes = finding.fingerprint.kind != "wrong-value", len(finding.case.graph.nodes)
-        return (bool(finding.known), SEVERITIES.index(finding.severity), is_loud, nodes > 3, -self.hits, self.id)
+        return (bool(finding.known), SEVERITIES.index(finding.severity), remoteness(finding), -self.hits, self.id)
 
     @property
     def case_path(self) -> str:

@@ -5,7 +5,7 @@ import signal
 
 import psutil
 import pytest
-from cases import ROOT, SUPPORT, in_numpy, unruly
+from cases import ROOT, SUPPORT, changing, in_numpy, unruly
 
 INVALID_CASE = str(ROOT / "generators/suite/regressions/armnn-incompatible-shapes.json")
 FAILS_THEN_HANGS = """
@@ -84,6 +84,26 @@ def test_the_printed_replay_command_works_and_keeps_the_run(shell):
     again = shlex.split(next(line for line in shell.stdout.splitlines() if line.startswith("  replay")))[2:]
     assert shell.run(*again[:2], INVALID_CASE, "--target", "ort") == 0
     assert shell.summary() == before
+
+
+def test_verbose_prints_every_finding_in_full_in_each_command_and_from_the_settings(shell):
+    def in_full():
+        return shell.stdout.count("\n  replay ")
+
+    cases = ("--ops", "Sub,Clip,Max,Tanh,Neg", "--nodes", "1", "--cases", "250", "--seed", "1", "--jobs", "1")
+    assert shell.run("fuzz", "--target", changing("right"), "--ops", "Neg", "--cases", "5", "--out", "old") == 0
+    assert shell.run("fuzz", "--target", changing("five"), *cases, "--out", "new", "--verbose") == 1
+    found = len(shell.summary("new")["findings"])
+    assert in_full() == found > 3
+    assert shell.run("diff", "old", "new") == 1
+    assert 1 <= in_full() <= 3
+    assert shell.run("report", "new", "--out", "new") == 1
+    assert 1 <= in_full() <= 3
+    assert shell.run(*shlex.split(shell.stdout.partition("in full: nnconform")[2].splitlines()[0])) == 1
+    assert in_full() == found
+    (shell.folder / "nnconform.toml").write_text("verbose = true")
+    assert shell.run("diff", "old", "new") == 1
+    assert in_full() == found
 
 
 @pytest.mark.parametrize(

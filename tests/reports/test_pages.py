@@ -40,6 +40,11 @@ def test_junit_follows_the_verdict():
     name = f"{entry.finding.title} ({entry.id})"
     assert junit_of(run) == {"judged enough cases": "passed", name: "failure", "Neg": "passed"}
 
+    refused = replace(entry.finding, fingerprint=replace(entry.finding.fingerprint, kind="rejected-valid"))
+    for fail_on, end in (("medium", "failure"), ("high", "skipped")):
+        gated = replace(run, findings={refused.fingerprint: refused}, fail_on=fail_on)
+        assert junit_of(gated)[f"{refused.title} ({entry.id})"] == end
+
     run.findings = {entry.finding.fingerprint: replace(entry.finding, known=Accepted(entry.id, entry.finding.title))}
     run.cleared, run.remarks = [(TARGET, Accepted("gone", "Gone"))], [Remark("", "only a note")]
     assert junit_of(run) == {"judged enough cases": "passed", name: "skipped", "Gone (gone)": "passed", "Neg": "passed"}
@@ -70,7 +75,7 @@ def test_hostile_text_stays_text_in_xml_and_in_the_terminal():
     run = hostile()
     assert junit_of(run)[f"{SHOWN} (a)"] == "skipped"
     assert SHOWN in ElementTree.fromstring(run_files(run)["junit.xml"]).find(".//failure").text
-    assert all(line.plain.lstrip("\n").isprintable() for line in report(run, Path("out")))
+    assert all(line.plain.isprintable() for verbose in (False, True) for line in report(run, Path("out"), verbose))
 
 
 def markdown_of(run):
@@ -102,11 +107,12 @@ def test_the_job_summary_fits_on_github():
 
 def test_the_printed_command_asks_for_the_same_run():
     asked = Request("fuzz", ("ort", "onnx:a b.py:f"), 0, 500, None, (2, 5), ("Add", "Mul"), ("int32",), (), (2, 3), "b")
-    (command,) = repeat_commands(Run([asked]))
+    asked = replace(asked, against="ort,level=basic", without=("nan", "empty"))
+    (command,) = repeat_commands(Run([asked], fail_on="high"))
     _, name, *arguments = shlex.split(command)
     parsed = cli.commands[name].make_context(name, arguments).params
     assert Request(name, **{key: parsed[key] for key in vars(asked) if key in parsed}) == asked
-    assert parsed["baseline"] == Path("b")
+    assert (parsed["baseline"], parsed["fail_on"]) == (Path("b"), "high")
 
     shards = [Request("fuzz", ("ort",), 1, seconds=90.0, shard=(n, 2)) for n in (1, 2)]
     assert repeat_commands(Run(shards, merged=True)) == ["nnconform fuzz --target ort --seed 1 --time 90s"]

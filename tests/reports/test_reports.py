@@ -19,8 +19,8 @@ def lines(run):
 def test_a_finding_can_be_acted_on_as_printed(run_on):
     target = in_numpy("max_loses_nan")
     run = run_on([NAN_CASE], target, "ort")
-    assert [" ".join(line.replace(target, "T").split()) for line in lines(run)[1:14]] == [
-        "wrong-value T Max on floats with NaN gives wrong values 1 hit",
+    assert [" ".join(line.replace(target, "T").split()) for line in lines(run)[1:15]] == [
+        "low wrong-value T Max on floats with NaN gives wrong values 1 hit",
         "",
         "x0: float32[1] = [nan]",
         "x1: float32[1] = [1]",
@@ -30,6 +30,7 @@ def test_a_finding_can_be_acted_on_as_printed(run_on):
         "T [1]",
         "",
         "needs NaN, floats passes on ort",
+        "rule nnconform's: NaN must propagate, as it does in the oracles. Not every runtime promises that",
         f"culprit {run.reported()[0].finding.culprit.text}",
         f"replay nnconform replay out/findings/{run.reported()[0].id}/case.json --target T",
         "",

@@ -256,8 +256,8 @@ def test_diff_calls_only_a_pass_a_fix(release):
     old = release("ranks")
     declined, other_cases = compare(old, release("declines ranks")), compare(old, release("ranks", cases=CASES[:1]))
     assert (declined.fixed, declined.unsupported[0].id) == ([], old.new()[0].id)
-    assert [(loss.text, loss.fails) for loss in declined.losses] == [("support has shrunk by 2 cases", True)]
-    assert (other_cases.fixed, len(other_cases.not_retested), other_cases.losses) == ([], 1, [])
+    assert [(loss.text, loss.fails) for loss in declined.failed] == [("support has shrunk by 2 cases", True)]
+    assert (other_cases.fixed, len(other_cases.not_retested), other_cases.failed) == ([], 1, [])
 
 
 def test_diff_pairs_targets_by_name_and_names_the_rest(run_on):
