@@ -3,7 +3,9 @@
 Run with the arguments `DEVICE` to print its description, or `DEVICE BINARY SOURCE...` to write a binary.
 """
 
+import ctypes
 import os
+import platform
 import shlex
 import sys
 import tempfile
@@ -22,9 +24,24 @@ for argument; do
 done
 exec {zig} ld.lld "$@"
 """
+_POCL_WHEEL = ("Linux", "x86_64", "3.0-rc2")
+_CPU_NAME_OFFSET = 640
+"""Where that wheel's device structure points to the name of the processor."""
+
+
+def _name_unknown_processor(device: cl.Device) -> None:
+    """The PoCL on PyPI calls a processor that is newer than its LLVM "generic", and its compiler refuses that name.
+
+    This release has no setting for the name and no successor on PyPI, so the name is overwritten in memory.
+    """
+    if (platform.system(), platform.machine(), device.driver_version) == _POCL_WHEEL:
+        name = ctypes.c_void_p.from_address(device.int_ptr + _CPU_NAME_OFFSET)
+        if ctypes.string_at(name) == b"generic":
+            ctypes.memmove(name, b"x86-64\0", 7)
 
 
 def compile_program(device: cl.Device, binary: Path, source: str) -> None:
+    _name_unknown_processor(device)
     with tempfile.TemporaryDirectory(dir=binary.parent) as tools:
         linker = Path(tools, "ld")
         linker.write_text(_LINKER.format(zig=shlex.quote(str(zig()))))
@@ -41,7 +58,7 @@ def main(wanted: str, *files: str) -> None:
             binary, *sources = map(Path, files)
             compile_program(device, binary, "\n".join(source.read_text() for source in sources))
     except (LookupError, cl.Error) as error:
-        sys.exit(str(error))
+        sys.exit(" ".join(str(error).split()))
     print(describe(device))
 
 
