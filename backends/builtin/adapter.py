@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from nnconform.backends.builtin.device import Device
-from nnconform.backends.builtin.faults.table import FAULTS
+from nnconform.backends.builtin.faults.table import chosen_faults
 from nnconform.backends.builtin.neon.device import IS_NATIVE, NativeDevice
 from nnconform.backends.builtin.runtime import STANDARD, Runtime, compile_graph, rewrites
 from nnconform.backends.workers.adapting import split_settings
@@ -34,7 +34,9 @@ def open_device(options: dict[str, str]) -> Device:
 
 def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
     device = open_device(options)
-    runtime = FAULTS[options["fault"]].apply(STANDARD) if "fault" in options else STANDARD
+    runtime = STANDARD
+    for fault in chosen_faults(options):
+        runtime = fault.apply(runtime)
 
     def configured(chosen: dict[str, str]) -> Runtime:
         left_out = {options.get("without"), chosen.get("without")}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nnconform.backends.builtin import build
 from nnconform.backends.builtin.culprit import blame_passes
-from nnconform.backends.builtin.faults.table import FAULTS, fault_names
+from nnconform.backends.builtin.faults.table import chosen_faults, fault_names
 from nnconform.backends.builtin.passes import PASSES
 from nnconform.backends.builtin.support import has
 from nnconform.backends.runtime import Kind, Runtime
@@ -15,8 +15,12 @@ from nnconform.backends.target import EMULATED_PACE, Launch, Options, Say, pytho
 
 
 def _sources(backend: str, kernels: str, options: Options) -> list[Path]:
-    replacements = FAULTS[options["fault"]].kernels if "fault" in options else {}
-    return [build.HERE / backend / kernels, *([replacements[backend]] if replacements else [])]
+    replacements = (fault.kernels[backend] for fault in chosen_faults(options) if fault.kernels)
+    return [build.HERE / backend / kernels, *replacements]
+
+
+def _options(backend: str) -> Mapping[str, Sequence[str]]:
+    return {"fault": fault_names(backend), "also": fault_names(backend), "without": tuple(PASSES)}
 
 
 def _worker(backend: str, binaries: Sequence[Path], options: Options) -> tuple[str, ...]:
@@ -36,15 +40,9 @@ def _opencl(options: Options, say: Say) -> Launch:
 
 
 KINDS: Mapping[str, Kind] = {
-    "builtin-neon": Kind(
-        "this project's optimizer and NEON kernels",
-        _neon,
-        {"fault": fault_names("neon"), "without": tuple(PASSES)},
-    ),
+    "builtin-neon": Kind("this project's optimizer and NEON kernels", _neon, _options("neon")),
     "builtin-opencl": Kind(
-        "this project's optimizer and OpenCL kernels",
-        _opencl,
-        {"fault": fault_names("opencl"), "without": tuple(PASSES), "device": None},
+        "this project's optimizer and OpenCL kernels", _opencl, {**_options("opencl"), "device": None}
     ),
 }
 

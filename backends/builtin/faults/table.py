@@ -65,5 +65,10 @@ FAULTS: Mapping[str, Fault] = {
 }
 
 
+def chosen_faults(options: Mapping[str, str]) -> list[Fault]:
+    """If both replace the same part, the second one wins."""
+    return [FAULTS[options[key]] for key in ("fault", "also") if key in options]
+
+
 def fault_names(backend: str) -> tuple[str, ...]:
     return tuple(name for name, fault in FAULTS.items() if not fault.kernels or backend in fault.kernels)

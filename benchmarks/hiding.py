@@ -1,0 +1,118 @@
+"""Whether a baseline of one fault of the built-in runtime hides another fault, or a wider form of itself.
+
+Each fault is fuzzed and accepted. With that baseline, the runtime then gets each other fault as well, and runs cases
+that pass with the first fault and fail with both. Every such case must be put down to a new finding.
+
+The widest form of a fault that its baseline cannot tell apart fails every case that holds an entry's trigger. The run
+must turn red on that too, unless the fault already fails all such cases. The script fails if anything stays hidden.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from faults import cases_of
+
+from nnconform.backends.builtin.faults.table import fault_names
+from nnconform.backends.registry import parse
+from nnconform.backends.target import Reply
+from nnconform.conformance.baseline.accepting import accept
+from nnconform.conformance.baseline.file import parse_baseline
+from nnconform.conformance.baseline.standing import Baseline
+from nnconform.conformance.campaign.batch import Batch, run_slice
+from nnconform.conformance.findings.finding import Accepted, Entry
+from nnconform.conformance.findings.traits import Part
+from nnconform.conformance.readiness import prepare
+from nnconform.conformance.results.run import Run
+from nnconform.conformance.runner import Runner
+from nnconform.graph.model import Case
+
+BACKEND = "builtin-neon"
+WITNESSES = 3
+
+
+@contextmanager
+def started(options: str, baseline: Baseline | None = None) -> Iterator[Runner]:
+    runner = Runner((baseline or Baseline()).applied_to(prepare(parse(f"{BACKEND},{options}"), print)))
+    try:
+        yield runner
+    finally:
+        runner.close()
+
+
+def run_cases(runner: Runner, cases: Sequence[Case]) -> Run:
+    run, batch = Run(), Batch(lambda: cases, (runner.target,), quick=True)
+    run.admit(runner.target)
+    while batch:
+        done = run_slice(batch, [runner], lambda: False)
+        run.add(done.outcome)
+        batch = done.rest
+    return run
+
+
+def study(fault: str, cases: Sequence[Case]) -> tuple[Baseline, list[Case], list[Case]]:
+    """The fault's baseline, the cases that it fails, and those that it passes."""
+    with started(f"fault={fault}") as runner:
+        statuses = {case: runner.examine(case, quick=True).status for case in cases}
+        text, _ = accept("", [run_cases(runner, cases)], Accepted("", ""), prune=False)
+    failing, passing = ([case for case in cases if statuses[case] == status] for status in ("failed", "passed"))
+    return parse_baseline(text), failing, passing
+
+
+def hidden(runner: Runner, suspects: Sequence[Case]) -> bool | None:
+    """Whether a failing case counts as known. None if no case fails."""
+    witnesses = list(islice((case for case in suspects if runner.examine(case, quick=True).kind), WITNESSES))
+    return any(entry.hits for entry in run_cases(runner, witnesses).known()) if witnesses else None
+
+
+def widened(run: Callable[..., Reply], entry: Entry) -> Callable[..., Reply]:
+    lead = entry.fingerprints[0]
+
+    def run_wider(case: Case, *arguments: Any, **settings: str) -> Reply:
+        holds_trigger = lead.pattern.trigger.matches(Part.whole(case))
+        if holds_trigger and lead.kind != "wrong-value":
+            return run(entry.case, *arguments, **settings)
+        reply = run(case, *arguments, **settings)
+        spoiled = [[(output == 0).astype(output.dtype) for output in outputs] for outputs in reply.runs]
+        return replace(reply, runs=spoiled) if holds_trigger else reply
+
+    return run_wider
+
+
+def hides_wider_form(fault: str, baseline: Baseline, entry: Entry, passing: Sequence[Case]) -> bool | None:
+    with started(f"fault={fault}", baseline) as runner:
+        runner.worker.run = widened(runner.worker.run, entry)
+        suspects = [case for case in passing if entry.fingerprints[0].pattern.trigger.matches(Part.whole(case))]
+        witnesses = list(islice((case for case in suspects if runner.examine(case, quick=True).kind), WITNESSES))
+        return not run_cases(runner, witnesses).new() if witnesses else None
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--fault", action="append", choices=fault_names("neon"), help="default: all")
+    parser.add_argument("--cases", type=int, default=1500)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    cases = cases_of(BACKEND, options.seed, options.cases)
+    studies = {fault: study(fault, cases) for fault in options.fault or fault_names("neon")}
+    pairs, forms = {}, {}
+    for old, (baseline, _, passing) in studies.items():
+        for new, (_, failing, _) in studies.items():
+            if new != old:
+                with started(f"fault={old},also={new}", baseline) as runner:
+                    pairs[old, new] = hidden(runner, [case for case in failing if case in passing])
+        for entry in baseline.entries:
+            forms[old, f"a wider form of {entry.accepted.id}"] = hides_wider_form(old, baseline, entry, passing)
+        hides = [other for (fault, other), is_hidden in (pairs | forms).items() if is_hidden and fault == old]
+        print(f"{old:32}{len(baseline.entries)} entries, hides {', '.join(hides) or 'nothing'}", flush=True)
+    for name, results in (("pairs", list(pairs.values())), ("wider forms", list(forms.values()))):
+        print(f"{name}: {results.count(False)} shown, {results.count(True)} hidden, {results.count(None)} fail no more")
+    return any((pairs | forms).values()) or not all(baseline.entries for baseline, _, _ in studies.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
