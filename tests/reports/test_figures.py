@@ -38,7 +38,7 @@ def test_a_drawing_has_every_edge_and_no_overlap():
 
 
 def is_tensor(box, name):
-    return box.title == f"{box.role} {name}" or box.detail.startswith(f"{name}:")
+    return box.title == f"{box.role} {name}" or f", {name}:" in f", {box.detail}"
 
 
 @pytest.mark.parametrize(

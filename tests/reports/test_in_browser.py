@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -75,7 +76,7 @@ def test_a_finding_is_told_in_full_and_its_links_lead_somewhere(show, run_on, tm
 
 
 def test_it_works_by_keyboard(show):
-    page = show(hostile("tame"))
+    page = show(replace(hostile("tame"), errors=[]))  # A run that could not test claims no fix.
     known, keys = page.locator("#known .finding").first, page.keyboard
     for _ in range(3):
         keys.press("Tab")
@@ -110,12 +111,12 @@ def test_many_findings_and_a_large_graph_stay_usable(show):
     page = show(crowded())
     assert page.locator(".finding").count() == 150
     assert page.locator(".finding[open]").count() == 2
-    picture = page.locator(".picture").first
+    picture = page.locator(".picture").nth(1)
     assert picture.locator(".node").count() == 64
     assert picture.bounding_box()["height"] < 600
     picture.press("End")
     expect(picture.locator(".at-fault")).to_be_in_viewport()
-    assert page.locator(".heat").nth(1).locator("td").count() == 512
+    assert page.locator(".heat").first.locator("td").count() == 512
     spilling = "text => text.getBBox().width > text.parentNode.querySelector('rect').width.baseVal.value"
     assert picture.locator("text").evaluate_all(f"texts => texts.filter({spilling}).length") == 0
     assert_fits_a_phone(page)

@@ -75,7 +75,8 @@ def test_hostile_text_stays_text_in_xml_and_in_the_terminal():
     run = hostile()
     assert junit_of(run)[f"{SHOWN} (a)"] == "skipped"
     assert SHOWN in ElementTree.fromstring(run_files(run)["junit.xml"]).find(".//failure").text
-    assert all(line.plain.isprintable() for verbose in (False, True) for line in report(run, Path("out"), verbose))
+    for shown in (report(run, Path("out")), report(replace(run, errors=[]), Path("out"), verbose=True)):
+        assert all(line.plain.isprintable() for line in shown)
 
 
 def markdown_of(run):

@@ -118,7 +118,7 @@ def test_weights_that_the_failure_needs_go_into_one_file_and_stay_private(work):
     secret = weights[2, 3]
     folder = reduced_product(work, weights, f"x = x * (2 if (w == np.float32({secret})).any() else 1)")
     assert replay(Options(work / "again", ("onnx:mine.py:run",)), files=[folder / "case.json"], inputs=None, dims=())
-    assert report([work / "out"], work / "stored") == 1
+    assert report([work / "out"], work / "stored", fail_on=None, verbose=False) == 1
     for out in (work / "out", work / "again", work / "stored"):
         assert not leaked(weights, published(out))
         assert PRIVATE in (only_finding(out) / "issue.md").read_text()

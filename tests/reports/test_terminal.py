@@ -123,7 +123,7 @@ def test_what_real_models_meet_comes_first():
 
 @pytest.mark.parametrize("new", [lambda: busy(120), overflowing])
 def test_a_diff_shows_the_graphs_of_the_worst_new_findings_on_one_screen(new):
-    old, new = run_of([finding(f"Op{n}") for n in range(-40, 40)]), new()
+    old, new = run_of([finding(f"Gone{n}") for n in range(40)]), new()
     sides = (compare(old, new), (old, Path("old")), (new, Path("new")), new.shortfalls())
     lines = difference_report(*sides, verbose=False)
     assert rows_of(lines) <= 80

@@ -78,7 +78,7 @@ def plain():
 
 
 def crowded():
-    """150 findings. The first has 64 nodes and the second a million elements. The rest are known."""
+    """150 findings. The first has a million elements and the second 64 nodes. The rest are known."""
     _, large, wide, small = _found()
     known = (
         replace(
