@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from nnconform import flags
+from nnconform.backends.orphans import ending_orphans
 from nnconform.graph.errors import Exit, InputError
 from nnconform.graph.prose import one_line
 
@@ -123,6 +124,7 @@ def targets(**_: Any) -> int:
     return _carry_out("targets")
 
 
+@ending_orphans()
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # This lets a set-up clean up after itself.
     try:

@@ -58,8 +58,8 @@ def study(fault: str, cases: Sequence[Case]) -> tuple[Baseline, list[Case], list
     """The fault's baseline, the cases that it fails, and those that it passes."""
     with started(f"fault={fault}") as runner:
         statuses = {case: runner.examine(case, quick=True).status for case in cases}
-        text, _ = accept("", [run_cases(runner, cases)], Accepted("", ""), prune=False)
-    failing, passing = ([case for case in cases if statuses[case] == status] for status in ("failed", "passed"))
+        failing, passing = ([case for case in cases if statuses[case] == status] for status in ("failed", "passed"))
+        text, _ = accept("", [run_cases(runner, failing[:100] + passing[:250])], Accepted("", ""), prune=False)
     return parse_baseline(text), failing, passing
 
 

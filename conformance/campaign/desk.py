@@ -53,8 +53,8 @@ class Desk:
         if standing.is_told:
             return
         standing.is_told = True
+        outcome.findings += standing.failing.values()
         for finding in (*standing.failing.values(), *standing.regressed):
-            outcome.findings.append(finding)
             outcome.victims.setdefault(finding.fingerprint, []).append(mark_of(finding.case))
         outcome.cleared += [(text, entry.accepted) for entry in standing.fixed]
         outcome.remarks += [_declined(text, entry) for entry in standing.declined]
@@ -65,6 +65,11 @@ class Desk:
         for entry in standing.changed:
             if (verdict := self._runner.examine(entry.case)).kind:
                 aside.cause_of(entry.case, verdict)
+        for finding in standing.regressed:  # It needs a finding of its own only if no new defect explains it.
+            verdict = self._runner.examine(finding.case)
+            cause = verdict.kind and aside.cause_of(finding.case, verdict)
+            if not any(other.fingerprint == cause and not other.known for other in outcome.findings):
+                outcome.findings.append(finding)
 
     def is_held_against(self, other: "Desk") -> bool:
         return self.is_old != other.is_old

@@ -12,10 +12,10 @@ import sys
 import time
 import traceback
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Protocol
 
 from nnconform.backends.cache import cache_root
+from nnconform.backends.orphans import ending_orphans
 from nnconform.conformance.campaign.batch import Batch, run_slice
 from nnconform.conformance.runner import Runner
 from nnconform.oracles.panel import SERVICE, oracle_versions
@@ -26,8 +26,7 @@ GRACE_SECONDS = 15
 STOP = signal.SIGTERM
 """On this signal a job reports back at once."""
 
-_ORPHAN_GENERATIONS = 4
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_PR_SET_PDEATHSIG = 1
 
 
 class Job(Protocol):
@@ -80,10 +79,10 @@ class LocalJob:
             self.process.wait()
 
 
+@ending_orphans()
 def _serve(connection: Connection) -> None:
-    with contextlib.suppress(AttributeError):  # Linux only: end with the parent, and reap a worker's orphans.
+    with contextlib.suppress(AttributeError):  # On Linux, the job ends when its parent does.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, STOP)
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
     gc.freeze()  # Otherwise every full collection would walk all that was imported.
     gc.set_threshold(20_000)
     received: dict[int, float] = {}
@@ -111,17 +110,6 @@ def _serve(connection: Connection) -> None:
         for runner in runners.values():
             runner.close()
         SERVICE.close()
-        _end_orphans()
-
-
-def _end_orphans() -> None:
-    """A daemon that a worker started outlives the worker, and then becomes a child of this process."""
-    for _ in range(_ORPHAN_GENERATIONS):
-        lists = Path("/proc/self/task").glob("*/children")
-        with contextlib.suppress(OSError):
-            for child in [int(word) for listed in lists for word in listed.read_text().split()]:
-                os.kill(child, signal.SIGKILL)
-                os.waitpid(child, 0)
 
 
 if __name__ == "__main__":

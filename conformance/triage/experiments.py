@@ -24,7 +24,7 @@ _GENTLEST_FIRST = (plainer_wiring, *reversed(VARYING))
 @dataclass(frozen=True)
 class Experiment:
     leftover: tuple[Case, Verdict] | None
-    """A piece of the case that lacks the trigger and fails all the same."""
+    """A piece of the case that fails without the trigger, or in another way than the known defect does."""
 
 
 def without_trigger(runner: Runner, known: Fingerprint, case: Case, verdict: Verdict) -> Experiment | None:
@@ -40,14 +40,13 @@ def without_trigger(runner: Runner, known: Fingerprint, case: Case, verdict: Ver
             runner.worker.refresh()
         return result
 
-    def shows_it(piece: Case) -> bool:
-        symptom = examine(piece).symptom
-        return bool(symptom and covers(known, Failure(piece, *symptom)) != "different")
-
-    trigger, nodes = known.pattern.trigger, case.graph.nodes
+    trigger, nodes, otherwise = known.pattern.trigger, case.graph.nodes, None
     for placed in islice(trigger.placements(Part.whole(case)), _MOST_TRIES):
         alone = only(case, placed) if len(placed) < len(nodes) else case
-        if not alone or (alone is not case and not shows_it(alone)):
+        if not alone or not (own := verdict if alone is case else examine(alone)).symptom:
+            continue
+        if covers(known, Failure(alone, *own.symptom)) == "different":
+            otherwise = otherwise or Experiment((alone, own))
             continue
         rest = only(case, [node for node in nodes if node not in placed])
         for tries in ([rest] if rest else [], islice(_without_trait(alone, trigger), _MOST_TRIES)):
@@ -57,7 +56,7 @@ def without_trigger(runner: Runner, known: Fingerprint, case: Case, verdict: Ver
                 if result.status == "passed":
                     break
         return Experiment(None)
-    return None
+    return otherwise
 
 
 def only(case: Case, nodes: Sequence[Node]) -> Case | None:

@@ -148,7 +148,8 @@ def test_a_slow_target_does_not_hold_up_a_timed_run(shell, runner_for):
 
 def test_fuzzing_the_real_arm_nn_finds_reduced_defects(shell, runner_for):
     runner_for("armnn-neon")
-    assert shell.run("fuzz", "--target", "armnn-neon", "--ops", "Greater,And", "--cases", "80", "--seed", "1") == 1
+    cases = ("--ops", "Greater,And", "--nodes", "1", "--cases", "150", "--seed", "1")
+    assert shell.run("fuzz", "--target", "armnn-neon", *cases) == 1
     found = {(f["kind"], f["nodes"], *f["patterns"][0]["needs"]) for f in shell.summary()["findings"]}
     assert found >= {("rejected-valid", 1, "different ranks"), ("crash", 1, "different ranks")}
 

@@ -25,6 +25,10 @@ def benchmark(command, folder):
             "750 cases, 0 failed",
         ),
         ("faults.py --seeds 1 --backend builtin-opencl", "runtime-operand-not-broadcast"),
+        (
+            "hiding.py --cases 250 --fault reduce-chain-unsorted --fault reduce-starts-at-zero --fault nan-lost",
+            "pairs: 6 shown, 0 hidden",
+        ),
     ],
 )
 def test_short_form(command, shown, tmp_path):

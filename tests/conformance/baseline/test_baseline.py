@@ -2,6 +2,7 @@ import tomllib
 from dataclasses import replace
 
 import pytest
+import tomlkit
 from cases import ROOT, SUPPORT, chain, counting, f32, in_numpy, lone
 
 from nnconform import InputError
@@ -12,6 +13,8 @@ from nnconform.conformance.results.comparing import compare
 from nnconform.conformance.results.run import Run
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
+from nnconform.graph.builder import Builder
+from nnconform.graph.casefile import format_case
 
 TARGET = f"onnx:{SUPPORT / 'changing_runtime.py'}:run"
 SAMPLE = ROOT / "tests/samples/baseline-format-1.toml"
@@ -290,3 +293,23 @@ def test_hits_are_the_failed_cases_and_no_others(release):
     text = accepted(release("ranks and long"))
     run = release("ranks and long", text, CASES[:2] * 2)
     assert sorted(entry.hits for entry in run.known()) == [0, run.counts(TARGET)["failed"]] == [0, 2]
+
+
+def test_a_new_fault_that_breaks_a_kept_case_is_one_finding_and_can_be_accepted(release):
+    cases = [lone("Sub", counting(2, 3), counting(3)), lone("Sub", counting(20), counting(20))]
+    baseline = tomlkit.parse(accepted(release("ranks", cases=cases)))
+    baseline["known"][0]["passing"] = [format_case(cases[1])]
+    run = release("ranks and long", text := tomlkit.dumps(baseline), cases)
+    assert outcome(run) == (1, [LONG], 1, 0)
+    assert outcome(release("ranks and long", accepted(run, text=text), cases)) == (0, [], 2, 0)
+
+
+def test_a_new_fault_is_not_reduced_into_a_known_one_of_the_same_op(run_on):
+    old = "builtin-neon,fault=reduce-starts-at-zero"
+    baseline = parse_baseline(accepted(run_on([lone("ReduceMin", f32([1]), axes=(0,))], old)))
+    builder = Builder()
+    least = builder.node("ReduceMin", builder.input(-counting(5, 4, 4)), axes=(2, 0), keepdims=False)
+    case = builder.case(builder.node("Mul", least, builder.constant(f32([1]))))
+    bare = replace(baseline, entries=tuple(replace(entry, passing=()) for entry in baseline.entries))
+    run = run_on([case], f"{old},also=reduce-chain-unsorted", baseline=bare)
+    assert [(entry.hits, entry.finding.fingerprint.pattern.needs[0]) for entry in run.new()] == [(1, "unsorted axes")]
