@@ -3,13 +3,12 @@
 import os
 import re
 import shutil
-from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from report_runs import HOSTILE, SHOWN, TARGET, TRACKER, crowded, hostile, with_nan
+from report_runs import HOSTILE, SHOWN, TARGET, TRACKER, crowded, hostile, trusted, with_nan
 
 from nnconform.graph.prose import printable
 from nnconform.reports.directory import RunDirectory
@@ -76,7 +75,7 @@ def test_a_finding_is_told_in_full_and_its_links_lead_somewhere(show, run_on, tm
 
 
 def test_it_works_by_keyboard(show):
-    page = show(replace(hostile("tame"), errors=[]))  # A run that could not test claims no fix.
+    page = show(trusted(hostile("tame")))
     known, keys = page.locator("#known .finding").first, page.keyboard
     for _ in range(3):
         keys.press("Tab")

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from cases import counting, lone, unruly
 from markdown_it import MarkdownIt
-from report_runs import HOSTILE, SHOWN, TARGET, TRACKER, hostile, plain
+from report_runs import HOSTILE, SHOWN, TARGET, TRACKER, hostile, plain, trusted
 
 from nnconform.cli import cli
 from nnconform.conformance.campaign.plan import Request
@@ -75,7 +75,7 @@ def test_hostile_text_stays_text_in_xml_and_in_the_terminal():
     run = hostile()
     assert junit_of(run)[f"{SHOWN} (a)"] == "skipped"
     assert SHOWN in ElementTree.fromstring(run_files(run)["junit.xml"]).find(".//failure").text
-    for shown in (report(run, Path("out")), report(replace(run, errors=[]), Path("out"), verbose=True)):
+    for shown in (report(run, Path("out")), report(trusted(run), Path("out"), verbose=True)):
         assert all(line.plain.isprintable() for line in shown)
 
 

@@ -119,3 +119,8 @@ def hostile(text=HOSTILE):
     run.tallies[text].rewrites[text] += 1
     run.tallies[text].tests[text, 0] = "passed"
     return run
+
+
+def trusted(run):
+    """Only a run that could test reports its fixes."""
+    return replace(run, errors=[], finished=True)
