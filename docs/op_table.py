@@ -25,7 +25,8 @@ def main() -> None:
     for op in OPS.values():
         own = " ".join(SHORT[dtype] for dtype in op.dtypes)
         cells = [" ".join(SHORT[dtype] for dtype in op.dtypes if test(op.name, dtype)) for test in has.values()]
-        steps = str(op.steps) if "qint8" in (*op.attrs.get("to", ()), *op.dtypes) and not op.result_dtype else ""
+        results = op.attrs["to"].kind if "to" in op.attrs else op.dtypes
+        steps = str(op.steps) if "qint8" in results and not op.result_dtype else ""
         cells = ["all" if cell == own else cell for cell in cells]
         rows.append([op.name, ", ".join(op.attrs), own, steps, *cells, op.unspecified])
     print(INTRODUCTION, *(f"| {' | '.join(row)} |" for row in rows), sep="\n")
