@@ -12,6 +12,7 @@ from nnconform.backends.ort import targets as ort
 from nnconform.backends.plugin import targets as plugin
 from nnconform.backends.runtime import Kind, Runtime
 from nnconform.backends.target import Options
+from nnconform.backends.wheels import check_version
 from nnconform.graph.errors import InputError, choose_name
 
 RUNTIMES = (
@@ -71,6 +72,8 @@ def parse(text: str) -> Spec:
             raise InputError(f"option {key} of {name} needs exactly one value, as in {key}=VALUE")
         choices = kind.options[key]
         options[key] = value if choices is None else choose_name(key, value, choices)
+    if "version" in options:
+        check_version(options)
     return Spec(text, name, kind, options)
 
 

@@ -1,12 +1,14 @@
 """The `onert` target: its options, its support, its switch and its repro script."""
 
 import importlib.util
+from dataclasses import replace
 
 from nnconform.backends.culprit import Switch, cannot_tell
 from nnconform.backends.op_support import BLOCKS, COMPARISONS, RESHAPES, Support
 from nnconform.backends.runtime import Kind, Runtime
-from nnconform.backends.target import Launch, Options, Say, Unavailable, python_worker
+from nnconform.backends.target import Launch, Options, Say, Unavailable
 from nnconform.backends.tflite import encode
+from nnconform.backends.wheels import WHEEL_OPTIONS, Needs, Wheel
 
 ONERT = Support(
     lacks={
@@ -24,6 +26,7 @@ ONERT = Support(
             DepthToSpace Pad Resize""",
     },
 )
+WHEEL = Wheel("onert", [Needs("<=0.1.0", python=">=3.10,<3.13")])
 
 _ON_CPU = Switch(
     "on the cpu backend", "the backend", "backend", {"backend": "cpu"}, "onert",
@@ -32,13 +35,13 @@ _ON_CPU = Switch(
 
 
 def _set_up(options: Options, say: Say) -> Launch:
-    if "python" not in options and importlib.util.find_spec("onert") is None:
+    if WHEEL_OPTIONS.keys().isdisjoint(options) and importlib.util.find_spec("onert") is None:
         raise Unavailable("onert is not installed; it comes with nnconform's `onert` extra: `pip install '.[onert]'`")
-    return Launch(python_worker("onert", options), encode, has=ONERT)
+    return replace(WHEEL.launch("onert", encode, options, say), has=ONERT)
 
 
 RUNTIME = Runtime(
-    {"onert": Kind("Samsung ONE", _set_up, {"backend": None, "python": None}, form="tflite", switches=[_ON_CPU])},
+    {"onert": Kind("Samsung ONE", _set_up, {"backend": None, **WHEEL_OPTIONS}, form="tflite", switches=[_ON_CPU])},
     templates=["onert/repro.py.jinja"],
     blame=lambda trial: cannot_tell("onert has no switch for its optimizer"),
 )

@@ -5,7 +5,6 @@ import sys
 
 import pytest
 from cases import SUPPORT, chain, counting, lone
-from environments import old_ort_python
 
 from nnconform import load_case
 from nnconform.backends.ort import adapter as ort_adapter
@@ -29,7 +28,7 @@ onnxruntime.InferenceSession._create_inference_session = create_or_fail
 
 @pytest.fixture(params=["new", "old"])
 def azure(request):
-    return AZURE if request.param == "new" else f"{AZURE},python={old_ort_python()}"
+    return AZURE if request.param == "new" else f"{AZURE},version=1.18.1"
 
 
 @pytest.fixture

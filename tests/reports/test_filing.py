@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from cases import counting, f32, lone
-from environments import old_ort_python, python_with
+from environments import OLD_ORT, old_ort_python, python_with
 from filed import defect, filed, files_of, run_with, status_of
 from markdown_it import MarkdownIt
 from report_runs import HOSTILE
@@ -57,7 +57,10 @@ def test_a_stored_run_gives_a_script_that_needs_only_onnx_runtime(run_on, bare_o
 
 
 def test_a_script_tells_the_old_release_from_the_one_that_fixed_it(run_on, bare_ort, tmp_path):
-    files = files_of(run_on([defect("old-ort-scale-loses-an-axis")], f"ort,python={old_ort_python()}"))
+    files = files_of(run_on([defect("old-ort-scale-loses-an-axis")], OLD_ORT))
+    install = "pip install onnxruntime==1.18.1 'numpy<2'  # On Python >=3.8,<3.13"
+    assert install in files["repro.py"]
+    assert f"```sh\n{install}\n```" in files["issue.md"]
     assert [status_of(files, tmp_path, python) for python in (old_ort_python(), bare_ort)] == [1, 0]
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from cases import counting, lone, unruly
-from environments import old_ort_python
+from environments import OLD_ORT
 from filed import defect
 
 from nnconform.backends.ort.culprit import _needed
@@ -36,7 +36,7 @@ def test_a_rule_that_throws_is_named(culprit_of):
 
 
 def test_the_old_release_still_has_its_defects_and_each_is_placed(runner_for):
-    runner, found = runner_for(f"ort,python={old_ort_python()}"), {}
+    runner, found = runner_for(OLD_ORT), {}
     assert runner.target.version == "1.18.1"
     for name in ("scale-loses-an-axis", "identity-transpose", "empty-times-vector"):
         case = defect(f"old-ort-{name}")
@@ -91,11 +91,11 @@ def test_arm_nn_is_compared_with_its_reference_backend(runner_for):
 
 
 def test_a_variant_has_the_targets_options_and_is_started_once(runner_for):
-    runner = runner_for(f"ort,level=basic,python={old_ort_python()}")
+    runner = runner_for(f"{OLD_ORT},level=basic")
     variant = runner.variant("ort", {"level": ""})
     assert variant is runner.variant("ort", {"level": ""})
     assert variant.examine(lone("Neg", counting(2))).status == "passed"
-    assert (variant.worker.version, list(variant.target.options)) == ("1.18.1", ["python"])
+    assert (variant.worker.version, list(variant.target.options)) == ("1.18.1", ["version"])
     runner.close()
     assert variant.worker.rewrites(lone("Identity", counting(2)), 10, show="nodes") == []
 

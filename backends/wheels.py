@@ -1,0 +1,83 @@
+"""The option `version=`: a release of a runtime that comes as a wheel, installed into the cache with uv."""
+
+import os
+import platform
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+from uv import find_uv_bin
+
+from nnconform.backends.cache import built, cache_name
+from nnconform.backends.target import Launch, Options, Say, Unavailable, python_worker
+from nnconform.graph.errors import InputError
+from nnconform.graph.model import Graph
+
+WHEEL_OPTIONS = {"python": None, "version": None}
+_PINS = ("UV_CONSTRAINT", "UV_OVERRIDE")
+"""These pin the packages of the user's own environment, and would forbid or replace the release that was asked for."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What some releases need, beyond what their metadata says."""
+
+    releases: str = ""
+    python: str = ""
+    """This and `releases` are version specifiers."""
+    packages: Sequence[str] = ("numpy",)
+    """What the worker needs beside the release."""
+
+
+@dataclass(frozen=True)
+class Wheel:
+    package: str
+    needs: Sequence[Needs] = ()
+    """The first row that fits a release applies. A release without a row gets our own Python and the newest NumPy."""
+
+    def launch(self, folder: str, encode: Callable[[Graph], bytes], options: Options, say: Say) -> Launch:
+        """Serve the `adapter.py` of a runtime's folder. If `version=` names a release, that is installed first."""
+        if "version" not in options:
+            return Launch(python_worker(folder, options), encode)
+        version = Version(options["version"])
+        needs = next((row for row in self.needs if version.base_version in SpecifierSet(row.releases)), Needs())
+        packages = [f"{self.package}=={version}", *needs.packages]
+        python = _installed(f"{self.package}-{version}", packages, needs.python, say)
+        install = f"pip install {shlex.join(packages)}" + (f"  # On Python {needs.python}" if needs.python else "")
+        return Launch(python_worker(folder, {**options, "python": str(python)}), encode, facts={"install": install})
+
+
+def check_version(options: Options) -> None:
+    if "python" in options:
+        raise InputError("version= installs a release with its own interpreter, so it cannot be given with python=")
+    try:
+        Version(options["version"])
+    except InvalidVersion:
+        raise InputError(f"version= takes one release, such as 1.18.1, not {options['version']!r}") from None
+
+
+def _installed(label: str, packages: Sequence[str], pythons: str, say: Say) -> Path:
+    """The interpreter of an environment that holds `packages`. If ours is not among `pythons`, uv finds one."""
+    is_ours = platform.python_version() in SpecifierSet(pythons)
+    python = str(Path(sys.executable).resolve()) if is_ours else pythons
+
+    def install(folder: Path) -> None:
+        say(f"installing {packages[0]} into the cache")
+        _uv(f"set up Python {python}", folder, "venv", "--relocatable", "--no-project", "--python", python, ".")
+        _uv(f"install {packages[0]}", folder, "pip", "install", "--python=bin/python", "--only-binary=:all:", *packages)
+
+    return built(cache_name(label, map(str.encode, (python, *packages))), install, say) / "bin/python"
+
+
+def _uv(task: str, folder: Path, *arguments: str) -> None:
+    """Unless the user says otherwise, uv trusts the machine's certificates, as pip does."""
+    env = {"UV_SYSTEM_CERTS": "1"} | {name: value for name, value in os.environ.items() if name not in _PINS}
+    command = [find_uv_bin(), "--quiet", "--color=never", *arguments]
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    if done.returncode:
+        raise Unavailable(f"uv cannot {task}: {' '.join(done.stderr.removeprefix('error:').split())}")
