@@ -33,20 +33,24 @@ class Kind:
 class Intent:
     """Something that looks like a defect, but that the makers do on purpose or that only a debug build does.
 
-    A finding matches if it meets every condition that is given. It then says so, and its severity is low.
+    A reduced finding of a valid graph matches if it meets every condition that is given. It then says so, and its
+    severity is low.
     """
 
     why: str
     source: str
     """The file or page in which the makers say so."""
-    kinds: tuple[str, ...] = ("wrong-value",)
+    kind: str = "wrong-value"
+    target: str = ""
+    """The name of the one target that does it, if the runtime's others must not."""
     ops: tuple[str, ...] = ()
-    needs: str = ""
-    culprit: str = ""
+    """The reduced case has no op but these."""
     message: str = ""
-    """A regular expression."""
-    shows: Callable[[Case, Array | None, Array | None], bool] = lambda case, expected, actual: True
-    """This tells from the reduced case and its first wrong output whether the result is what the makers intend."""
+    """A part of the finding's message."""
+    shows: Callable[[Array, Array], bool] = lambda expected, actual: True
+    """This tells from the first wrong output whether it is what the makers intend. After a crash `actual` is empty."""
+    as_if: Callable[[Case], Case] | None = None
+    """This gives the case that the makers compute instead. The wrong output must be right for that one."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from functools import partial
 
 from nnconform.backends.armnn import culprit, opencl, repro_source
 from nnconform.backends.armnn.downloads import ARMNN
+from nnconform.backends.armnn.intents import INTENTS
 from nnconform.backends.armnn.launch import launch_of, of_debian, of_prefix
 from nnconform.backends.armnn.prefix import find_prefix
 from nnconform.backends.armnn.support import SLACK, support_of
@@ -81,4 +82,5 @@ RUNTIME = Runtime(
     templates=["armnn/repro.cpp.jinja", "armnn/repro.py.jinja"],
     helpers=repro_source.HELPERS,
     blame=culprit.on_reference,
+    intents=INTENTS,
 )

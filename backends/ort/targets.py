@@ -5,6 +5,7 @@ from dataclasses import replace
 from nnconform.backends.op_support import BLOCKS, Support
 from nnconform.backends.ort.adapter import LEVELS
 from nnconform.backends.ort.culprit import SWITCHES
+from nnconform.backends.ort.intents import INTENTS
 from nnconform.backends.runtime import Kind, Runtime
 from nnconform.backends.target import Launch, Options, Say
 from nnconform.backends.wheels import WHEEL_OPTIONS, Needs, Wheel
@@ -41,4 +42,5 @@ RUNTIME = Runtime(
     {"ort": Kind("ONNX Runtime with all optimizations", _set_up, _OPTIONS, form="onnx", switches=SWITCHES)},
     templates=["ort/repro.py.jinja"],
     helpers={"LEVELS": LEVELS},
+    intents=INTENTS,
 )

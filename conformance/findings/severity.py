@@ -1,17 +1,18 @@
 """How much a finding matters, and whose rule it breaks."""
 
-import re
 from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
 from nnconform.backends.registry import runtime_of
 from nnconform.backends.runtime import Intent
-from nnconform.graph.model import Array
+from nnconform.graph.model import Array, Case
 from nnconform.graph.validity import defects
+from nnconform.oracles.elementwise import Undefined
+from nnconform.oracles.expectation import bounds_of
 
 if TYPE_CHECKING:
-    from nnconform.conformance.findings.finding import Finding
+    from nnconform.conformance.findings.finding import Evidence, Finding
 
 Severity = Literal["high", "medium", "low"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
@@ -53,18 +54,28 @@ def is_moderate(array: Array) -> bool:
 
 def intent_of(finding: "Finding") -> Intent | None:
     """What the runtime's makers say of this behaviour, if it is on purpose or is only in a debug build."""
-    fingerprint, ops = finding.fingerprint, {node.op for node in finding.case.graph.nodes}
+    case, expected, actual = finding.case, finding.evidence.expected, finding.evidence.actual
+    if not finding.reduced or expected is None or defects(case.graph):
+        return None
     for intent in runtime_of(finding.target_name).intents:
         if (
-            fingerprint.kind in intent.kinds
-            and (not intent.ops or ops.intersection(intent.ops))
-            and intent.needs in ("", *fingerprint.pattern.needs)
-            and intent.culprit in ("", *fingerprint.passes)
-            and re.search(intent.message, finding.message)
-            and intent.shows(finding.case, finding.evidence.expected, finding.evidence.actual)
+            intent.kind == finding.fingerprint.kind
+            and intent.target in ("", finding.target_name)
+            and (not intent.ops or all(node.op in intent.ops for node in case.graph.nodes))
+            and intent.message in finding.message
+            and intent.shows(expected, np.empty(0) if actual is None else actual)
+            and (not intent.as_if or _is_right_for(intent.as_if(case), finding.evidence))
         ):
             return intent
     return None
+
+
+def _is_right_for(case: Case, evidence: "Evidence") -> bool:
+    try:
+        bound = bounds_of(case)[evidence.run][evidence.output]
+    except Undefined:
+        return False
+    return evidence.actual is not None and bool((bound.accepts(evidence.actual) & ~bound.unconstrained).all())
 
 
 def rule_of(finding: "Finding") -> str:

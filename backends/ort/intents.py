@@ -1,0 +1,58 @@
+"""What ONNX Runtime does on purpose."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nnconform.backends.runtime import Intent
+from nnconform.graph.model import Array, Case, Graph
+
+_WITH_WEIGHTS = ("Conv", "DepthwiseConv", "ConvTranspose", "FullyConnected", "Gemm")
+
+
+def _through_int8(weights: Array) -> tuple[Array, Array]:
+    """The weights after quantization to int8, and the scale. It spreads 255 steps over their range, with 0 in it."""
+    low, high = weights.min(initial=0), weights.max(initial=0)
+    scale = (high - low) / np.float32(255) or np.float32(1)
+    zero = np.rint(-128 - low / scale)
+    return (np.clip(np.rint(weights / scale) + zero, -128, 127) - zero) * scale, np.array([scale])
+
+
+def _is_only_quantized(graph: Graph, result: str) -> bool:
+    """Whether no output sees a result before a `Quantize`. The pass means to leave every other product alone."""
+    unquantized = {result}
+    for node in graph.nodes:
+        if node.op != "Quantize" and unquantized.intersection(node.inputs):
+            unquantized.update(node.outputs)
+    return unquantized.isdisjoint(graph.outputs)
+
+
+def _with_quantized_constants(case: Case) -> Case:
+    """Round the constant weights and bias of each product between `Dequantize` and `Quantize`, as the pass does."""
+    graph, constants = case.graph, dict(case.graph.constants)
+    quants = {node.output: graph.types[node.inputs[0]].quant for node in graph.nodes if node.op == "Dequantize"}
+    for node in graph.nodes:
+        data = quants.get(node.inputs[0])
+        if node.op not in _WITH_WEIGHTS or not data or not _is_only_quantized(graph, node.output):
+            continue
+        _, weights, *bias = node.inputs
+        if quant := quants.get(weights):
+            scales = np.array(quant.scales, np.float32)
+        elif weights in constants:
+            constants[weights], scales = _through_int8(graph.constants[weights])
+        else:
+            continue
+        step = np.float32(data.scales[0]) * scales
+        for name in bias:
+            if name in constants and constants[name].ndim == 1 and step.size in (1, constants[name].size):
+                constants[name] = np.rint(graph.constants[name] / step) * step
+    return Case(replace(graph, constants=constants), case.runs)
+
+
+INTENTS = (
+    Intent(
+        "by design: `WeightBiasQuantization` quantizes the weights and the bias between `Dequantize` and `Quantize`",
+        "ONNX Runtime's onnxruntime/core/optimizer/qdq_transformer/weight_bias_quantization.h",
+        as_if=_with_quantized_constants,
+    ),
+)
