@@ -1,7 +1,7 @@
 """Interpreters that lack nnconform. Each function gives the path of one."""
 
-import sysconfig
 import venv
+from importlib.util import find_spec
 from pathlib import Path
 
 from nnconform.backends.registry import parse
@@ -19,6 +19,6 @@ def python_with(folder, *packages):
     venv.create(folder, symlinks=True)
     (site,) = folder.glob("lib/python*/site-packages")
     for package in packages:
-        for path in Path(sysconfig.get_path("platlib")).glob(f"{package}*"):
+        for path in Path(find_spec(package).origin).parents[1].glob(f"{package}*"):
             (site / path.name).symlink_to(path)
     return folder / "bin/python"
