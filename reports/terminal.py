@@ -65,11 +65,12 @@ def difference_report(
 
     problems = _problems(screen, difference.failed, shortfalls)
     worst, others = _Findings(screen, *new).worst(difference.new, "new")
-    noted, lines = _notes(screen, notes), []
-    for name, (side, entries) in groups.items():
-        lines += _Findings(screen, *side).listed(entries, name, screen.room // 5)
-    listed = _Findings(screen, *new).listed(others, "new", screen.room)
-    return [*worst, *listed, *lines, *noted, *problems, Text(), *[hint] * screen.is_cut, closing]
+    noted = _notes(screen, notes)
+    lines = _Findings(screen, *new).listed(others, "new", screen.room - len(groups) * LEAST_ROWS)
+    for at, name in enumerate(sorted(groups, key=lambda name: name == "unchanged"), 1):
+        side, entries = groups[name]
+        lines += _Findings(screen, *side).listed(entries, name, screen.room - (len(groups) - at) * LEAST_ROWS)
+    return [*worst, *lines, *noted, *problems, Text(), *[hint] * screen.is_cut, closing]
 
 
 @dataclass(frozen=True)
