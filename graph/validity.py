@@ -9,6 +9,8 @@ from nnconform.graph.model import QUANTIZED, Attrs, Case, Graph, Node, Quant, Sh
 from nnconform.graph.ops.shapes import require
 from nnconform.graph.ops.table import OPS, Op
 
+_ZERO_POINTS = {"qint8": range(-128, 128), "quint8": range(256)}
+
 
 def working_dtypes(op: str, operands: Sequence[TensorType]) -> list[str]:
     """The types of the operands that decide what type the op computes on."""
@@ -56,7 +58,9 @@ def _result(op: Op, operands: Sequence[TensorType], attrs: Attrs, shape: Shape, 
     dtype = attrs.get("to") or op.result_dtype or working_dtypes(op.name, operands)[0]
     if dtype not in QUANTIZED:
         return TensorType(dtype, shape)
-    return TensorType(dtype, shape, (None if op.keeps_quant else quant) or operands[0].quant or Quant())
+    quant = (None if op.keeps_quant else quant) or operands[0].quant or Quant()
+    require(quant.zero_point in _ZERO_POINTS[dtype], "has a zero point that its type cannot hold")
+    return TensorType(dtype, shape, quant)
 
 
 def infer_or_guess(

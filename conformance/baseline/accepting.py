@@ -182,6 +182,7 @@ def _pattern(fingerprint: Fingerprint, usual_kind: str) -> Any:
         "kind": fingerprint.kind if fingerprint.kind != usual_kind else "",
         "message": fingerprint.signature,
         "culprit": list(fingerprint.passes),
+        "intended": fingerprint.intended,
     }
     table.update({key: value for key, value in fields.items() if value})
     return table

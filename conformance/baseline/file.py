@@ -77,7 +77,7 @@ def _kind(text: Any) -> Kind:
 
 
 def _fingerprint(target: str, kind: Kind, table: Any) -> Fingerprint:
-    fields = entries(table, ("ops",), ("links", "needs", "dtypes", "message", "kind", "culprit"))
+    fields = entries(table, ("ops",), ("links", "needs", "dtypes", "message", "kind", "culprit", "intended"))
     ops = tuple(
         tuple(choose_name("op", op, (*OPS, *ANY_OP)) for op in node.split("|")) for node in texts("ops", fields["ops"])
     )
@@ -88,7 +88,8 @@ def _fingerprint(target: str, kind: Kind, table: Any) -> Fingerprint:
     dtypes = tuple(choose_name("dtype", name, DTYPES) for name in texts("dtypes", fields.get("dtypes", [])))
     pattern = Pattern(ops, tuple((source, reader) for source, reader in links), needs, dtypes)
     message, passes = typed("message", fields.get("message", ""), str), texts("culprit", fields.get("culprit", []))
-    return Fingerprint(target, _kind(fields.get("kind", kind)), message, pattern, tuple(passes))
+    intended = typed("intended", fields.get("intended", ""), str)
+    return Fingerprint(target, _kind(fields.get("kind", kind)), message, pattern, tuple(passes), intended=intended)
 
 
 def _numbers(ranges: str) -> Iterator[int]:

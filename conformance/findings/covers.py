@@ -56,6 +56,8 @@ def _holds_trigger(known: Fingerprint, failure: Failure) -> bool:
 def _compared(known: Fingerprint, own: Fingerprint, failure: Failure) -> Answer:
     """For a reduced failure, whose experiments have shown what it needs."""
     theirs, ours = known.pattern.trigger, own.pattern.trigger
+    if known.intended and known.intended == own.intended:
+        return "same"
     if known.passes and own.passes and set(known.passes).isdisjoint(own.passes):
         return "different"
     if theirs.is_for_any_op != ours.is_for_any_op or not set(theirs.needs).isdisjoint(failure.needless):
@@ -78,5 +80,6 @@ def _have_one_cause(first: Fingerprint, second: Fingerprint) -> bool:
         return True
     one, other = (tuple(name for name in f.pattern.needs if name in UNUSUAL) for f in (first, second))
     same_check = one[:1] == other[:1] and are_alike(first.signature, second.signature)
-    same_pass = one == other and first.passes == second.passes != () and first.signature == second.signature
+    fewer, more = sorted((set(first.passes), set(second.passes)), key=len)
+    same_pass = one == other and set() < fewer <= more and first.signature == second.signature
     return bool(one) and (same_check or same_pass)

@@ -38,6 +38,8 @@ class Fingerprint:
     passes: tuple[str, ...] = ()
     """The optimizer's passes that are at fault, if they could be named."""
     circumstance: Circumstance = ""
+    intended: str = ""
+    """If the makers do this on purpose, the source in which they say so."""
 
     @property
     def is_an_assertion(self) -> bool:

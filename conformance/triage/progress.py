@@ -34,7 +34,7 @@ class Progress:
         explanation, culprit = self.explanation or unexplained(case), FLAKY if self.flaky else self.culprit
         passes = culprit.names if culprit else ()
         fingerprint = Fingerprint(target.text, kind, verdict.symptom[1], explanation.pattern, passes, self.circumstance)
-        return Finding(
+        finding = Finding(
             fingerprint,
             id_of(target.name, fingerprint, case),
             target.name,
@@ -49,6 +49,8 @@ class Progress:
             culprit=culprit,
             passing=self.passing,
         )
+        intent = finding.intent
+        return replace(finding, fingerprint=replace(fingerprint, intended=intent.source)) if intent else finding
 
 
 def _evidence(runner: Runner, case: Case, verdict: Verdict) -> Evidence:

@@ -50,7 +50,8 @@ def test_a_copy_without_its_hidden_file_is_still_a_run(shell):
 def test_accepts_at_the_same_time_all_add_their_entries(shell):
     baseline = shutil.copy(ROOT / "baselines/armnn-23.08.toml", shell.folder)
     before = len(load_baseline(shell.folder / baseline).entries)
-    assert shell.run(*FUZZ, "--out", "a", RELEASE="ranks") == shell.run(*FUZZ, "--out", "b", RELEASE="always") == 1
+    for folder, release in {"a": "refuses ranks", "b": "always"}.items():
+        assert shell.run(*FUZZ, "--out", folder, RELEASE=release) == 1
     processes = [shell.start("accept", folder, "--baseline", baseline) for folder in "ab"]
     assert all("1 added" in process.communicate(timeout=120)[0] for process in processes)
     assert len(load_baseline(shell.folder / baseline).entries) == before + 2

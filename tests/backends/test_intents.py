@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 from cases import f32, i32, lone
 
+from nnconform.conformance.baseline.accepting import accept
+from nnconform.conformance.baseline.file import parse_baseline
+from nnconform.conformance.findings.finding import Accepted
 from nnconform.conformance.findings.severity import rule_of
 from nnconform.graph.builder import Builder
 from nnconform.graph.model import Quant
@@ -103,3 +106,10 @@ def test_another_wrong_element_is_not_excused(finding_of):
         return replace(finding, evidence=replace(finding.evidence, **outputs))
 
     assert (bool(with_second(1).intent), bool(with_second(2).intent)) == (True, False)
+
+
+@pytest.mark.parametrize(("other", "new"), [(ROUNDED_BIAS, 0), (OVERFLOWING_BIAS, 1)])
+def test_one_intention_is_one_finding_in_any_op(run_on, other, new):
+    baseline = parse_baseline(accept("", [run_on([ROUNDED_WEIGHTS], "ort")], Accepted("", ""), False)[0])
+    assert len(run_on([ROUNDED_WEIGHTS, other], "ort").new()) == 1 + new
+    assert len(run_on([other], "ort", baseline=baseline).new()) == new

@@ -19,9 +19,13 @@ def quick_cases():
     return [case.build() for case in fixed_cases(quick=True) if case.group != "regression"]
 
 
-def test_a_right_runtime_passes_every_quick_case(runner_for, quick_cases):
+def test_a_right_runtime_passes_every_quick_case_that_can_be_decided(runner_for, quick_cases):
     runner = runner_for(in_numpy("float64_inside"))
-    assert {runner.examine(case).status for case in quick_cases} == {"passed"}
+    others = [(case.graph, status) for case in quick_cases if (status := runner.examine(case).status) != "passed"]
+    # The 1,000 terms of this mean nearly cancel, so its bound proves nothing about a result that no oracle gives.
+    assert [(graph.nodes[0].op, graph.types["x0"].shape, status) for graph, status in others] == [
+        ("ReduceMean", (2, 1000), "undecided")
+    ]
 
 
 @pytest.mark.parametrize("fault", ["fc-bias-shape", "reduce-chain-unsorted", "stale-widened-input", "nan-lost"])
@@ -80,7 +84,7 @@ def test_thousands_of_lost_cases_make_a_few_remarks_in_any_order():
 
 def test_a_case_that_a_signal_came_before_can_still_be_reported(runner_for):
     selection = select(True, "regression", (), WHOLE)
-    proctor = Proctor(Assignment(selection, (runner_for("ort").target,), {}))
+    proctor = Proctor(Assignment(selection, (runner_for("ort").target,), {}, "low"))
     proctor.stop()
     result, hit = proctor.judge(selection.cases[0])
     assert not hit

@@ -44,7 +44,8 @@ def recast(case: Case, old: str, new: str) -> Sketch:
         biases = [name for node in weighted for name in node.inputs[2:] if name in sketch.values]
         sketch = sketch.with_values(lambda bias: bias.astype(np.int32 if new in QUANTIZED else STORAGE[new]), biases)
     quants = {name: retyped(type_).quant for name, type_ in case.graph.types.items() if name not in fixed}
-    return replace(sketch.with_types(retyped), quants=quants)
+    nodes = [replace(n, attrs={**n.attrs, "to": new}) if n.attrs.get("to") == old else n for n in sketch.nodes]
+    return replace(replace(sketch, nodes=nodes) if requantizing else sketch, quants=quants).with_types(retyped)
 
 
 def _fits_both(case: Case, sketch: Sketch, dtype: str) -> bool:

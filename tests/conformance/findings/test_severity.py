@@ -4,12 +4,13 @@ from cases import changing, counting, f32, i32, in_numpy, lone, unruly
 from filed import defect
 
 from nnconform.conformance.findings.severity import rule_of
+from nnconform.graph.model import TensorType
 
 
 @pytest.mark.parametrize(
     ("target", "case", "severity"),
     [
-        (changing("ranks"), lone("Sub", f32([[np.nan, 1e30]]), f32([1, np.inf])), "high"),
+        (changing("ranks"), lone("Sub", f32([[np.nan, 1e30, 1]]), f32([1, np.inf, 2])), "high"),
         (changing("ranks_abort"), lone("Sub", f32([1]), f32(1)), "high"),
         (unruly("wrong_every_seventh_call"), lone("Neg", f32([np.nan, 1])), "high"),
         ("armnn-neon", defect("armnn-quantized-sum"), "high"),
@@ -19,7 +20,11 @@ from nnconform.conformance.findings.severity import rule_of
         (in_numpy("two_faults_in_sub"), lone("Sub", i32([2**25 + 2]), i32([1])), "low"),
         (in_numpy("neg_wrong_when_huge"), lone("Neg", f32([1e30])), "low"),
         ("armnn-ref", defect("armnn-empty-against-one"), "low"),
-        ("armnn-ref", lone("FullyConnected", counting(1, 2), counting(2, 2), counting(3)), "low"),
+        (
+            "armnn-ref",
+            lone("FullyConnected", counting(1, 2), counting(1, 1), declared=TensorType("float32", (1, 1))),
+            "low",
+        ),
     ],
 )
 def test_severity_follows_from_what_the_reduced_case_needs(run_on, target, case, severity):

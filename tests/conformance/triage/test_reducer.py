@@ -1,3 +1,4 @@
+import json
 from itertools import islice, pairwise
 
 import numpy as np
@@ -7,13 +8,17 @@ from hypothesis import given, settings
 
 from nnconform import format_case, invalid_cases, load_case, valid_cases
 from nnconform.conformance.findings.traits import UNUSUAL, Part, traits_of
+from nnconform.conformance.triage.edits.types import recast
 from nnconform.conformance.triage.explainer import explain, unexplained
 from nnconform.conformance.triage.reducer import complexity, reductions
+from nnconform.generators.space import space_of
+from nnconform.generators.strategies import draw_batch
 from nnconform.graph.builder import Builder
-from nnconform.graph.model import Quant
+from nnconform.graph.casefile import parse_case
+from nnconform.graph.model import DTYPES, Quant
 from nnconform.graph.ops.table import OPS, family
 from nnconform.graph.text import case_lines
-from nnconform.graph.validity import defect_name, working_dtype
+from nnconform.graph.validity import defect_name, defects, working_dtype
 from nnconform.oracles.expectation import expect
 
 
@@ -186,3 +191,13 @@ def test_a_defect_of_both_quantized_types_gets_one_pattern_from_either(storage):
     fails = any_node(lambda node, types: node.op == "Abs" and node.type.quant != types[0].quant)
     pattern = explain(case, fails).pattern
     assert (pattern.needs, pattern.dtypes) == (("different scales",), ("qint8", "quint8"))
+
+
+def test_every_valid_change_of_type_can_be_stored_and_replayed():
+    cases = draw_batch(space_of(["Quantize", "Dequantize", "Conv", "Gather", "Where"], nodes=(1, 3)), 1, 0, 60)
+    pairs = ((case, old) for case in cases for old in {type_.dtype for type_ in case.graph.types.values()})
+    variants = filter(None, (recast(case, old, new).build() for case, old in pairs for new in DTYPES))
+    valid = [variant for variant in variants if not defects(variant.graph)]
+    assert {node.attrs.get("to") for case in valid for node in case.graph.nodes} >= {"qint8", "quint8"}
+    for variant in valid:
+        assert parse_case(json.loads(format_case(variant))).graph.types == variant.graph.types
