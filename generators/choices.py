@@ -33,7 +33,7 @@ class Choices(Protocol):
         """Calls `build`. A source that shrinks can make all of its choices plain without disturbing any others."""
 
     def values(self, fill: Fill, size: int) -> Array:
-        """The elements of one tensor. A source that shrinks may round them away from zero, or replace them with 1."""
+        """The elements of one tensor. A source that shrinks may repeat some, round them away from zero, or use 1."""
 
     def between(self, low: int, high: int) -> int:
         return low + self.below(high - low + 1)

@@ -42,6 +42,10 @@ class Draft(Builder):
         """For each tensor, this counts the ops on the way to it that rounded to float16 or to a quantized type."""
         self.dropped: set[str] = set()
         """The first result of each node that the finished graph leaves out."""
+        self.keeps_samples = choose.usually(True)
+        """Whether the input that replaces a dropped node has values of that node's operands, rather than ones."""
+        self._longest_axis = ROOMY_ELEMENTS if choose.usually(True) else 2
+        """This shortens every axis without changing a choice. To turn a trait off would shift the later choices."""
         self._equal_size = choose.between(2, 4)
 
     def step(self, build: Callable[[], str]) -> str:
@@ -69,7 +73,7 @@ class Draft(Builder):
             size = self.choose.pick(VECTOR_LENGTHS)
         else:
             size = self.choose.pick((1, 2, 2, 2, 3, 3, 3, 4, 4, 5))
-        return size if size <= room else max(1, min(room, 3))
+        return min(size if size <= room else max(1, min(room, 3)), self._longest_axis)
 
     def shape(self, least_rank: int = 0, most_rank: int = MAX_RANK) -> Shape:
         if self.wants("scalars", 0.3):

@@ -18,8 +18,6 @@ We draw nothing but smaller integers and booleans, so a seed gives the same case
 """
 _OVERRULED_SHARE = 0.02
 _LEAST_POOL = 16
-_WHOLE_PICKS = 16
-"""The picks below this number give whole values."""
 
 
 @cache
@@ -69,22 +67,24 @@ class Drawn(Choices):
         return result
 
     def values(self, fill: Fill, size: int) -> Array:
-        """The first two elements are drawn. The rest come from a drawn seed, or else they repeat those two.
+        """The first two elements are drawn, and the rest come from a drawn seed.
 
         A draw for every element would be slow, and would overflow the 8 KiB that Hypothesis allows an example.
+        A tensor shrinks to its least and greatest values, then to the two drawn elements, and then to ones.
         """
-        is_varied, seed, *picks = self.part(lambda: [self.usually(True), *map(self.below, [_MOST_OPTIONS] * 3)])
-        pool = fill(np.random.default_rng(seed), max(size, _LEAST_POOL))
+        return self.part(lambda: self._values(fill, size))
+
+    def _values(self, fill: Fill, size: int) -> Array:
+        pool = fill(np.random.default_rng(self.below(_MOST_OPTIONS)), max(size, _LEAST_POOL))
         by_magnitude = pool[np.argsort(np.abs(pool), kind="stable")]
-        first = np.array([_element(by_magnitude, pick) for pick in picks], pool.dtype)
-        return np.concatenate([first, pool[2:]])[:size] if is_varied else np.resize(first, size)
-
-
-def _element(by_magnitude: Array, pick: int) -> Any:
-    """The lowest pick gives 1, the next few give whole values, and the rest give the values as they are."""
-    if pick == 0:
-        return 1
-    if pick >= _WHOLE_PICKS:
-        return by_magnitude[(pick - _WHOLE_PICKS) * by_magnitude.size // (_MOST_OPTIONS - _WHOLE_PICKS)]
-    value = by_magnitude[pick * by_magnitude.size // _WHOLE_PICKS]
-    return np.copysign(np.ceil(abs(value)), value) if by_magnitude.dtype.kind == "f" else value
+        picks = [self.below(_MOST_OPTIONS) for _ in range(2)]
+        elements = np.array(
+            [by_magnitude[pick * pool.size // _MOST_OPTIONS] if pick else 1 for pick in picks], pool.dtype
+        )
+        if self.usually(True):
+            elements = (
+                np.concatenate([elements, pool[2:]]) if self.usually(True) else np.array([pool.min(), pool.max()])
+            )
+        if not self.usually(True) and pool.dtype.kind == "f":
+            elements = np.copysign(np.ceil(np.abs(elements)), elements)
+        return np.resize(elements, size)

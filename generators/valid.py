@@ -91,13 +91,13 @@ def _continuation(draft: Draft, ops: tuple[str, ...]) -> tuple[str | None, tuple
 def _drop_nodes(draft: Draft) -> None:
     """Replaces the result of each dropped node with an input of its type, while more than the fewest nodes remain.
 
-    This comes last and makes no choices, so dropping one node changes no other. That is how a motif shrinks.
+    This comes last, so dropping one node changes no other. That is how a motif shrinks.
     """
     nodes, draft.nodes = draft.nodes, []
     spare, names = len(nodes) - draft.space.nodes[0], dict[str, str]()
     samples = draft.constants | {name: runs[0] for name, runs in draft.inputs.items()}
     for node in nodes:
-        operands = [samples[name] for name in node.inputs]
+        operands = [samples[name] for name in node.inputs if draft.keeps_samples]
         samples |= {name: _sample(operands, type_) for name, type_ in node.results.items()}
         if node.output in draft.dropped and spare > 0:
             spare -= 1

@@ -149,7 +149,7 @@ def test_a_seed_gives_other_cases_only_under_a_new_generator_number():
             state.update(repr((nodes, types, graph.outputs, graph.declares_shapes)).encode())
             for tensors in (graph.constants, *case.runs):  # The last bit of a float64 may depend on the processor.
                 state.update(b"".join(array.astype(np.float32).tobytes() for array in tensors.values()))
-    assert (GENERATOR, state.hexdigest()[:16]) == (2, "PIN")
+    assert (GENERATOR, state.hexdigest()[:16]) == (2, "ac13c4345f6fe331")
 
 
 def smallest(strategy, condition):
@@ -162,7 +162,7 @@ def holds(op):
 
 
 @pytest.mark.parametrize(
-    ("cases", "op"), [(valid_cases, "Sub"), (valid_cases, "ReduceMean"), (valid_cases, "Conv"), (invalid_cases, "Mul")]
+    ("cases", "op"), [*((valid_cases, op) for op in ("Sub", "ReduceMean", "Conv", "Split")), (invalid_cases, "Mul")]
 )
 def test_a_failure_shrinks_to_one_node_on_tiny_operands(cases, op):
     case = smallest(cases(), holds(op))
