@@ -32,8 +32,8 @@ def test_the_present_format_is_written_as_its_sample_is(tmp_path):
 def test_format_1_keeps_its_findings_with_their_ids_and_hits(tmp_path):
     run = sample(1, tmp_path)
     assert [(entry.id, entry.hits, bool(entry.finding.known)) for entry in run.reported()] == [
-        ("crash-comparison-093b", 3, False),
         ("rejected-valid-arithmetic-7555", 3, False),
+        ("crash-comparison-093b", 3, False),
         ("rejected-valid-comparison-0d68", 6, True),
     ]
     (tmp_path / "run.json").write_bytes(format_state(run))
