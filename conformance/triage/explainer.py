@@ -55,11 +55,13 @@ def fails_in_any_op(fails: Callable[[Case], object], need: str = "", dtype: str 
 
     def bystander(op: str) -> Case:
         builder = Builder()
-        results = [builder.input(*runs)]
-        for _ in range(1 + (need == _TWO_NODES)):
-            sides = [builder.input(np.full(2, 2, STORAGE[dtype])) for _ in range(OPS[op].arity[0] - 1)]
-            results.append(builder.node(op, results[-1], *sides, **_BYSTANDERS[op]))
-        return builder.case(*results[1:])
+        sides = [builder.input(np.full(2, 2, STORAGE[dtype])) for _ in range(OPS[op].arity[0] - 1)]
+        result = builder.node(op, builder.input(*runs), *sides, **_BYSTANDERS[op])
+        if need != _TWO_NODES:
+            return builder.case(result)
+        # A runtime may give the result's memory to another tensor, so two more nodes follow, with other values.
+        step = builder.input(np.ones(1, STORAGE[dtype]))
+        return builder.case(result, builder.node("Add", builder.node("Add", result, step), step))
 
     return len(list(islice(filter(fails, map(bystander, _BYSTANDERS)), 2))) == 2
 

@@ -33,6 +33,12 @@ def then_negated(case):
     return builder.case(builder.node("Neg", names[graph.outputs[0]]))
 
 
+def first_of_three_shown(op):
+    builder = Builder()
+    first = builder.node(op, builder.input(f32([2])))
+    return builder.case(first, builder.node("Exp", builder.node("Sqrt", first)))
+
+
 def pool_and_conv():
     builder = Builder()
     pooled = builder.node("MaxPool", builder.input(counting(1, 1, 6, 6)), kernel=(2, 2), **WINDOW)
@@ -41,6 +47,9 @@ def pool_and_conv():
 
 
 SAME = {
+    "a later tensor is given the memory of an output": (
+        "onert", first_of_three_shown("Sqrt"), first_of_three_shown("Sigmoid"),
+    ),
     "the pass that equalises ranks leaves out every comparison": (
         "armnn-ref", defect("armnn-comparison-ranks"), lone("Less", i32([1, 2]), counting(3, 1, 2, dtype="int32")),
     ),
