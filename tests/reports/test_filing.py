@@ -52,7 +52,7 @@ def test_a_stored_run_gives_a_script_that_needs_only_onnx_runtime(run_on, bare_o
     assert status_of(files, tmp_path, python_with(tmp_path / "nothing")) == 125
     ast.parse(files["repro.py"], feature_version=(3, 8))
     assert len(files["repro.py"].splitlines()) < 120
-    for part in (files["repro.py"], "y1 = MatMul(y0, x1)", "MatmulTransposeFusion", "FusedMatMul", "a rank-1 factor"):
+    for part in (files["repro.py"], "y1 = MatMul(y0, x1)", "MatmulTransposeFusion", "FusedMatMul", "a 1-D operand"):
         assert part in files["issue.md"]
 
 

@@ -84,7 +84,7 @@ def test_every_layer_and_type_is_judged_as_nnconform_judges_it(runner_for, tmp_p
     space = space_of().within(runner.target.launch.has)
     rounds = [space, *(space_of(ops=[op]) for op in ROWS)]
     for op, space in zip([None, *ROWS], rounds, strict=True):
-        for case in draw_batch(space, 1, 0, 60 if op else 250) if op not in seen else ():
+        for case in draw_batch(space, 1, 0, 120 if op else 250) if op not in seen else ():
             verdict = runner.examine(case, fresh=True)
             if verdict.status in ("passed", "failed") and traits(case, verdict) - seen:
                 seen |= traits(case, verdict)

@@ -26,6 +26,8 @@ def recast(case: Case, old: str, new: str) -> Sketch:
     def cast(array: Array) -> Array:
         if new == "bool":
             return np.asarray(np.nan_to_num(array) % 2 >= 1)
+        if old == "bool":  # A zero would be a new trait, which could fail by itself.
+            array = 2 - array
         if STORAGE[new].kind != "f":
             array = array.astype(int) + shift if requantizing else np.nan_to_num(array, nan=1, posinf=2, neginf=-2)
         return np.asarray(array).astype(STORAGE[new])
