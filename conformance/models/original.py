@@ -25,7 +25,7 @@ _NORMS: dict[str, Callable[[Array], float]] = {
     "largest element": lambda array: float(np.abs(array).max()),
 }
 
-Standing = Literal["agrees", "fails", "not compared"]
+Standing = Literal["agrees", "fails", "declined", "not compared"]
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,10 @@ def judge_reply(original: Original, reply: Reply) -> tuple[Standing, str]:
     if reply.status in _FAILURES:
         return "fails", _FAILURES[reply.status] + f" ({reply.message[:300]})" * bool(reply.message)
     if reply.status != "ok":
-        return "not compared", f"is {reply.status} ({reply.message[:300]})"
+        return (
+            "declined" if reply.status == "unsupported" else "not compared",
+            f"is {reply.status} ({reply.message[:300]})",
+        )
     if len(reply.runs[0]) != len(original.outputs):
         return "fails", f"gives {len(reply.runs[0])} outputs, not {len(original.outputs)}"
     if original.is_random:

@@ -2,16 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from nnconform.backends.process import Interrupted
 from nnconform.backends.target import NATIVE_PACE, Unavailable
 from nnconform.conformance.campaign.batch import Cases
-from nnconform.conformance.findings.finding import Fingerprint
+from nnconform.conformance.findings.finding import Finding, Fingerprint
+from nnconform.conformance.findings.severity import reaches
 from nnconform.conformance.findings.traits import Part
 from nnconform.conformance.models.opening import Model
-from nnconform.conformance.models.original import kinds_behind, reads, run_as_it_is
+from nnconform.conformance.models.original import Standing, kinds_behind, reads, run_as_it_is
 from nnconform.conformance.models.windows import Window, multiplications, stages
 from nnconform.conformance.results.run import Run
 from nnconform.conformance.results.tally import Remark
@@ -24,8 +25,17 @@ _NAMED = 4
 _TIMES_THE_REFERENCE = 10
 
 
+@dataclass(frozen=True)
+class _Trial:
+    """How the file as it is fared on a target."""
+
+    target: str
+    standing: Standing
+    how: str
+
+
 class Survey:
-    """Checks one model in a run. If `hurried`, it ends after the first stage of windows that gives a finding."""
+    """Checks one model in a run. If `hurried`, it ends after the first stage of windows that fails the run."""
 
     def __init__(self, model: Model, run: Run, hurried: bool = False) -> None:
         self._model, self._run, self._hurried = model, run, hurried
@@ -44,9 +54,9 @@ class Survey:
 
     def batches(self, targets: Sequence[Target]) -> Iterator[Cases]:
         """Each batch is one window. Only one job may read them, so that each is counted before the next is chosen."""
-        run, texts = self._run, [target.text for target in targets]
+        run, texts = self._run, [target.text for target in targets if not target.is_old]
         for stage in self._stages:
-            if self._hurried and all(self._has_new_finding(text) for text in texts):
+            if self._hurried and all(self._is_red(text) for text in texts):
                 self._ended_early = True
                 return
             for window in stage:
@@ -64,19 +74,22 @@ class Survey:
     def _fingerprints(self, target: str) -> list[Fingerprint]:
         return [fingerprint for fingerprint in self._failed if fingerprint.target == target]
 
-    def _has_new_finding(self, target: str) -> bool:
-        return any(
-            not self._run.findings[fingerprint].known
-            for fingerprint in self._fingerprints(target)
-            if fingerprint in self._run.findings
-        )
+    def _new(self, target: str) -> list[Finding]:
+        findings = (self._run.findings.get(fingerprint) for fingerprint in self._fingerprints(target))
+        return [finding for finding in findings if finding and not finding.known]
+
+    def _is_red(self, target: str) -> bool:
+        return any(reaches(finding.severity, self._run.fail_on) for finding in self._new(target))
 
     def _is_explained(self, target: str, window: Window, case: Case) -> bool:
-        """Whether the window holds a smaller one that has failed, or would only repeat a known hang."""
-        return any(
-            any(failed.results < window.results for failed in self._failed[fingerprint])
-            or (fingerprint.kind == "hang" and fingerprint.pattern.matches(Part.whole(case)))
-            for fingerprint in self._fingerprints(target)
+        """Whether the window holds a smaller one with a new finding, or would only repeat a hang.
+
+        A known defect does not explain a larger window, because a new defect may need the nodes around it.
+        """
+        failed = (smaller for finding in self._new(target) for smaller in self._failed[finding.fingerprint])
+        hangs = (fingerprint.pattern for fingerprint in self._fingerprints(target) if fingerprint.kind == "hang")
+        return any(smaller.results < window.results for smaller in failed) or any(
+            pattern.matches(Part.whole(case)) for pattern in hangs
         )
 
     def conclude(self, targets: Sequence[Target], timeout: float | None = None) -> None:
@@ -87,13 +100,13 @@ class Survey:
             by_reason[origin.op, why].append(origin)
         for (_, why), origins in by_reason.items():
             self._remark("", f"{_named(origins)} not checked: {why}")
-        work = multiplications(model.imported, model.imported.nodes)
-        patience = work / NATIVE_PACE + _TIMES_THE_REFERENCE * model.original.seconds
+        old = next((self._run_original(target, timeout) for target in targets if target.is_old), None)
+        targets = [target for target in targets if not target.is_old]
         for target in targets:
             self._tell_coverage(target.text)
             self._tell_origins(target.text)
-            if reads(target, model.original) and not run.interrupted:
-                self._run_original(replace(target, timeout=timeout or target.timeout + patience))
+            if trial := self._run_original(target, timeout):
+                self._tell_original(trial, old)
         idle = [target.text for target in targets if not self._judged[target.text]]
         if idle and (run.named_targets or len(idle) == len(targets)):
             run.errors.append(f"no node of {model.path} was judged on {', '.join(idle)}")
@@ -127,22 +140,41 @@ class Survey:
                 more = f", and shows in {len(windows):,} windows in all" * (len(windows) > 1)
                 self._remark(target, f"{entry.id} comes from {_listed(self._origins(smallest.results))}{more}")
 
-    def _run_original(self, target: Target) -> None:
-        run = self._run
+    def _run_original(self, target: Target, timeout: float | None) -> _Trial | None:
+        run, model = self._run, self._model
+        if run.interrupted or not reads(target, model.original):
+            return None
+        work = multiplications(model.imported, model.imported.nodes)
+        patience = work / NATIVE_PACE + _TIMES_THE_REFERENCE * model.original.seconds
+        patient = replace(target, timeout=timeout or target.timeout + patience)
         try:
-            standing, how = run_as_it_is(self._model.original, target, lambda: run.interrupted)
+            return _Trial(target.text, *run_as_it_is(model.original, patient, lambda: run.interrupted))
         except Interrupted:
-            return
+            return None
         except Unavailable as error:
             run.tallies[target.text].error = str(error)
-            return
-        is_alike = any(fingerprint.kind in kinds_behind(how) for fingerprint in self._fingerprints(target.text))
-        is_unexplained = standing == "fails" and not (is_alike or self._has_new_finding(target.text))
-        after = (
-            "; no window fails like that, so look at the nodes that were not checked, or a longer fusion"
-            * is_unexplained
-        )
-        self._remark(target.text, f"the file as it is {how}{after}", fails=is_unexplained)
+            return None
+
+    def _tell_original(self, new: _Trial, old: _Trial | None) -> None:
+        """`old` is the trial on the target of `--against`, if that target could be given the file."""
+        text, before = f"the file as it is {new.how}", old.standing if old else "not compared"
+        if old and before != "not compared" and (old.standing, new.standing) != ("agrees", "agrees"):
+            text += f"; on {old.target} it {old.how}"
+        if new.standing == "declined" and before == "agrees":
+            self._remark(new.target, f"support has shrunk: {text}", fails=True)
+        elif new.standing == "fails" and before == "fails":
+            self._remark(new.target, f"{text}, so this is known")
+        elif new.standing == "fails" and not self._has_cause(new, may_be_known=before != "agrees"):
+            advice = "no window fails like that, so look at the nodes that were not checked, or a longer fusion"
+            self._remark(new.target, f"{text}; {advice}", fails=True)
+        else:
+            self._remark(new.target, text)
+
+    def _has_cause(self, trial: _Trial, may_be_known: bool) -> bool:
+        """Whether a finding of the windows accounts for the failure of the file."""
+        new = [finding.fingerprint for finding in self._new(trial.target)]
+        causes = self._fingerprints(trial.target) if may_be_known else new
+        return self._is_red(trial.target) or any(cause.kind in kinds_behind(trial.how) for cause in causes)
 
 
 def _listed(origins: Iterable[Origin]) -> str:

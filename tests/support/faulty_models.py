@@ -17,7 +17,7 @@ def right_onnx(model, inputs):
     return ort.InferenceSession(model, settings).run(None, inputs)
 
 
-def _scaling(*chain, factor, weights=lambda shapes: True):
+def _scaling(*chain, factor, weights=lambda shapes: True, runtime=right_onnx):
     """The last op of a chain is off by a factor, where nothing else reads the results on the way."""
 
     def run(model, inputs):
@@ -33,9 +33,9 @@ def _scaling(*chain, factor, weights=lambda shapes: True):
 
         for node in [n for n in graph.node if ends(n, chain) and weights([shapes[i] for i in n.input if i in shapes])]:
             result, node.output[0] = node.output[0], f"{node.output[0]}/right"
-            graph.node.append(helper.make_node("Mul", [node.output[0], "factor"], [result]))
-        graph.initializer.append(numpy_helper.from_array(np.float32(factor), "factor"))
-        return right_onnx(proto.SerializeToString(), inputs)
+            graph.node.append(helper.make_node("Mul", [node.output[0], f"factor of {chain}"], [result]))
+        graph.initializer.append(numpy_helper.from_array(np.float32(factor), f"factor of {chain}"))
+        return runtime(proto.SerializeToString(), inputs)
 
     return run
 
@@ -45,6 +45,14 @@ long_matmul_is_off = _scaling("MatMul", factor=1.01, weights=lambda shapes: shap
 matmul_add_is_off = _scaling("MatMul", "Add", factor=1.01)
 gelu_is_off = _scaling("Div", "Erf", "Add", "Mul", "Mul", factor=1.001)
 softplus_is_off = _scaling("Softplus", factor=2)
+erf_and_fusion_are_off = _scaling("Neg", "Abs", "Exp", factor=1.01, runtime=erf_is_off)
+erf_and_softplus_are_off = _scaling("Softplus", factor=2, runtime=erf_is_off)
+
+
+def softplus_is_declined(model, inputs):
+    if b"Softplus" in model:
+        raise NotImplementedError("no Softplus")
+    return right_onnx(model, inputs)
 
 
 def right_tflite(model, inputs):

@@ -31,9 +31,9 @@ def plug_in(function, form="onnx"):
 def check(tmp_path):
     """Runs a command, and gives its exit code, its findings and its remarks."""
 
-    def run(command, path, *targets, inputs=None, dims=()):
+    def run(command, path, *targets, inputs=None, dims=(), against=None):
         files = {"files": [path]} if command is replay else {"model": path}
-        code = command(Options(tmp_path / "out", targets), **files, inputs=inputs, dims=dims)
+        code = command(Options(tmp_path / "out", targets, against=against), **files, inputs=inputs, dims=dims)
         summary = json.loads((tmp_path / "out/summary.json").read_text())
         return code, summary["findings"], "\n".join(remark["text"] for remark in summary["remarks"])
 
@@ -104,6 +104,34 @@ def test_a_fault_in_an_op_that_we_lack_is_never_reported_clean(check, tmp_path):
     assert "Softplus node 'soft' is not checked" in remarks
     assert "checked 2 of 3 nodes" in remarks
     assert "as it is differs grossly" in remarks
+
+
+def test_a_regression_is_found_behind_a_defect_that_the_old_target_shares(check, tmp_path):
+    path = onnx_file(tmp_path, "(float[5] x) => (float[5] y) { a = Erf(x) b = Neg(a) c = Abs(b) y = Exp(c) }")
+    code, findings, remarks = check(reduce, path, plug_in("erf_and_fusion_are_off"), against=plug_in("erf_is_off"))
+    assert (code, [(f["ops"], f["known"]) for f in findings]) == (1, [(["Neg", "Abs", "Exp"], False), (["Erf"], True)])
+    assert remarks.count("checked 4 of 4 nodes") == 1
+
+
+@pytest.mark.parametrize(
+    ("new", "old", "code", "known", "remark"),
+    [
+        ("right_onnx", "erf_and_softplus_are_off", 0, [], "erf_and_softplus_are_off it differs grossly"),
+        ("erf_and_softplus_are_off", "erf_and_softplus_are_off", 0, [True], "so this is known"),
+        ("erf_and_softplus_are_off", "erf_is_off", 1, [True], "no window fails like that"),
+        ("softplus_is_declined", "right_onnx", 1, [], "support has shrunk: the file as it is is unsupported"),
+    ],
+)
+def test_the_file_as_it_is_fails_a_run_only_if_it_has_regressed(check, tmp_path, new, old, code, known, remark):
+    path = onnx_file(tmp_path, "(float[5] x) => (float[5] y) { a = Erf(x) y = Softplus(a) }")
+    given, findings, remarks = check(reduce, path, plug_in(new), against=plug_in(old))
+    assert (given, [finding["known"] for finding in findings]) == (code, known)
+    assert remark in remarks
+
+
+def test_a_model_is_not_tested_if_the_old_target_does_not_start(check, tmp_path):
+    path = onnx_file(tmp_path, "(float[5] x) => (float[5] y) { y = Erf(x) }")
+    assert check(reduce, path, plug_in("erf_is_off"), against="ort,python=/no/python")[:2] == (3, [])
 
 
 def test_a_model_of_which_nothing_was_judged_is_no_test(check, tmp_path):
