@@ -33,6 +33,12 @@ def names(text: str) -> tuple[str, ...]:
     return tuple(name.strip() for name in text.split(",") if name.strip())
 
 
+def _kinds(text: str) -> tuple[str, ...]:
+    from nnconform.conformance.without import kinds_named  # `--help` must not wait for NumPy.
+
+    return kinds_named(names(text))
+
+
 def share(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"(\d+)/(\d+)", text.strip())
     if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_SHARDS:
@@ -64,7 +70,7 @@ reporting = _together(
     click.option("--verbose", is_flag=True, help="Print every finding in full."),
 )  # fmt: skip
 without = click.option(
-    "--without", type=names, metavar="KIND,...", default="", help="Leave out: nan, infinity, huge, empty, invalid."
+    "--without", type=_kinds, metavar="KIND,...", default="", help="Leave out: nan, infinity, huge, empty, invalid."
 )
 judging = _together(
     click.option(

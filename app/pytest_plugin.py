@@ -61,9 +61,9 @@ def _controller(config: pytest.Config) -> "Controller":
     words = [f"--{flag}={value}" for flag in _FLAGS for value in config.getoption(f"--nnconform-{flag}")]
     words += ["--quick"] * config.option.nnconform_quick + ["-k", config.option.keyword] * bool(config.option.keyword)
     given = arguments_of(cli.suite.make_context("suite", words), cli.cli.commands)
-    selection = select(given["quick"], given["keyword"], given["case_dirs"], given["shard"] or (1, 1))
-    named_tests = (argument.partition("::")[2] for argument in config.args if "::" in argument)
     options = given["options"].sparing(given["case_dirs"])
+    selection = select(given["quick"], given["keyword"], given["case_dirs"], given["shard"] or (1, 1), options.without)
+    named_tests = (argument.partition("::")[2] for argument in config.args if "::" in argument)
     session = open_session(options, (*selection.words, *named_tests), given["shard"]).__enter__()
     config.add_cleanup(session.__exit__)
     return Controller(session, selection)

@@ -10,6 +10,7 @@ from nnconform.backends.target import Launch, Reply
 from nnconform.backends.worker import Worker
 from nnconform.conformance.findings.finding import Entry
 from nnconform.conformance.judge import Verdict, judge
+from nnconform.conformance.without import is_left_out
 from nnconform.graph.model import Case
 from nnconform.graph.ops.slack import Slack
 from nnconform.oracles.expectation import Expectation, expect
@@ -49,6 +50,8 @@ class Target:
     known: tuple[Entry, ...] = ()
     is_old: bool = False
     """`--against` named it, so the other targets are held against it."""
+    without: tuple[str, ...] = ()
+    """The words of `--without`. A case that has one of these is skipped, even in an experiment or from a baseline."""
 
     def info(self) -> TargetInfo:
         launch = self.launch
@@ -95,6 +98,8 @@ class Runner:
         `settings` replace the worker's options for this case. With `quick`, a result that has the very bits of both
         oracles passes without its bound being worked out.
         """
+        if is_left_out(case, self.target.without):
+            return Verdict("skipped", message="left out by --without")
         if case.after:
             return self._examine_after_others(case)
         agreed, self._is_first = unanimous(case) if quick else (), first

@@ -34,7 +34,7 @@ class Draft(Builder):
         self.choose, self.space, self.traits = choose, space, traits
         self.room = room
         """No recipe widens a tensor past this many elements."""
-        self.filler = choose.part(lambda: Filler(choose, traits))
+        self.filler = choose.part(lambda: Filler(choose, traits, may_be_huge="huge" not in space.without))
         self.layout = "NCHW" if "NCHW" in traits else "NHWC"
         self.positive: set[str] = set()
         """These tensors hold no negative value, so an op such as Log can take them."""

@@ -60,6 +60,15 @@ TRAITS = {
 }
 """Each trait is on in this share of cases. Most are off in any one case, so no frequent defect masks the rest."""
 
+_SOURCES = {
+    "NaN": "nan",
+    "any domain": "nan",
+    "infinities": "infinity",
+    "large integers": "huge",
+    "empty tensors": "empty",
+}
+"""Each of these traits is turned off by a word of `--without`."""
+
 _WEIGHTS = {
     "linear": 5, "convolution": 4, "reduction": 4, "arithmetic": 3, "pooling": 3, "selection": 3,
     "conversion": 2, "layout": 2, "logical": 2, "normalization": 2, "resampling": 2,
@@ -77,6 +86,8 @@ class Space:
     avoided: frozenset[tuple[str, str]] = frozenset()
     """The target lacks these pairs of an op and a type."""
     shares: tuple[tuple[str, float], ...] = tuple(TRAITS.items())
+    without: tuple[str, ...] = ()
+    """The words of `--without`. The generator avoids these things, but an op can still compute one."""
 
     def within(self, has: Callable[[str, str], bool]) -> "Space":
         """The part of this space that a target supports, or the whole space if it supports none of it.
@@ -135,5 +146,5 @@ def draw_swarm(choose: Choices, space: Space) -> Swarm:
     nodes = choose.between(*space.nodes)
     # With fewer ops than nodes, an op repeats. That gives chains that optimizers fold, such as two Transposes.
     ops = tuple(choose.pick(space.weighted_ops) for _ in range(choose.between(min(nodes, 2), nodes + 2)))
-    traits = choose.part(lambda: frozenset(trait for trait, share in space.shares if choose.chance(share)))
-    return Swarm(ops, traits, nodes)
+    traits = choose.part(lambda: [trait for trait, share in space.shares if choose.chance(share)])
+    return Swarm(ops, frozenset(trait for trait in traits if _SOURCES.get(trait) not in space.without), nodes)

@@ -1,6 +1,6 @@
 """The public Hypothesis strategies, and the batches of cases that a campaign runs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
 from itertools import count, islice
 from typing import Any
@@ -22,6 +22,10 @@ DRAWN_EVERY = 16
 _EXAMPLES_PER_RUN = 8
 """In a run of ten examples or more, Hypothesis would keep the first tenth of them small."""
 _TRIES_PER_CASE = 4
+_MOST_DROPPED = 1000
+"""A source is given up after this many cases in a row were left out."""
+
+IsLeftOut = Callable[[Case, tuple[str, ...]], bool]
 
 
 class _ShownAsText(Case):
@@ -38,7 +42,7 @@ class _ShownAsText(Case):
 
 
 def _build(choose: Choices, space: Space, invalid_share: float) -> Case:
-    invalid = choose.chance(invalid_share)
+    invalid = "invalid" not in space.without and choose.chance(invalid_share)
     draft = grow(choose, space)
     return spoil(draft) if invalid else choose.part(partial(finish, draft))
 
@@ -78,14 +82,19 @@ def invalid_cases(
 
 
 @lru_cache(maxsize=1)  # A long batch is run in several slices.
-def draw_batch(space: Space, seed: int, index: int, size: int) -> list[Case]:
+def draw_batch(
+    space: Space, seed: int, index: int, size: int, is_left_out: IsLeftOut = lambda case, without: False
+) -> list[Case]:
     """`size` different cases, valid and invalid, that depend on nothing but the arguments.
 
-    The batch is shorter only if the space is so small that its cases keep repeating.
+    `is_left_out` says whether a case computes something that the space is `without`. Another case takes its place.
+    The batch is shorter only if the space is so small that its cases keep repeating, or keep being left out.
     """
     cases: list[Case] = []
     by_outline: dict[object, list[Case]] = {}  # A digest is slow, so we compare only cases that look alike.
-    drawn, seeded = drawn_cases(space, f"{seed}/{index}"), seeded_cases(space, f"{seed}/{index}")
+    drawn, seeded = (
+        _kept(source(space, f"{seed}/{index}"), space, is_left_out) for source in (drawn_cases, seeded_cases)
+    )
     for position in range(size):
         for case in islice(seeded if position % DRAWN_EVERY else drawn, _TRIES_PER_CASE):
             alike = by_outline.setdefault(tuple((node.op, node.type) for node in case.graph.nodes), [])
@@ -94,6 +103,11 @@ def draw_batch(space: Space, seed: int, index: int, size: int) -> list[Case]:
                 cases.append(case)
                 break
     return cases
+
+
+def _kept(cases: Iterator[Case], space: Space, is_left_out: IsLeftOut) -> Iterator[Case]:
+    while case := next((case for case in islice(cases, _MOST_DROPPED) if not is_left_out(case, space.without)), None):
+        yield case
 
 
 def seeded_cases(space: Space, seed: str) -> Iterator[Case]:

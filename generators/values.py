@@ -19,7 +19,8 @@ _SPECIAL_FLOATS = {
     "NaN": (np.nan,),
     "infinities": (np.inf, -np.inf),
 }
-_EXTREMES = (1e-40, 1e-30, 1e-6, 1e-3, 17.0, 50.0, 87.0, 100.0, 1e4, 1e10, 1e30, 3e38)
+_MODERATE_EXTREMES = (1e-6, 1e-3, 17.0, 50.0, 87.0, 100.0, 1e4)
+_EXTREMES = (1e-40, 1e-30, *_MODERATE_EXTREMES, 1e10, 1e30, 3e38)
 _FLOODED_SHARE = 0.12
 """This share of the tensors with special values holds just one of them, which exposes a loop's initial value."""
 
@@ -63,8 +64,9 @@ _REAL: Mapping[Domain, Fill] = {
 class Filler:
     """Fills the tensors of one case."""
 
-    def __init__(self, choose: Choices, traits: Set[str]) -> None:
+    def __init__(self, choose: Choices, traits: Set[str], may_be_huge: bool) -> None:
         self._choose, self._traits = choose, traits
+        self._extremes = _EXTREMES if may_be_huge else _MODERATE_EXTREMES
         # All operands share these, so that comparisons meet values that are equal or differ in the last bits.
         self._large = int(2 ** (24 + 3 * choose.below(1000) / 1000))
         self._tied = np.array([choose.between(1, 6) for _ in range(2)])
@@ -114,7 +116,7 @@ class Filler:
         if storage.kind == "f":
             specials |= {trait: np.array(values) for trait, values in _SPECIAL_FLOATS.items()}
             if "extreme values" in self._traits:
-                extremes = [value for value in _EXTREMES if value < float(np.finfo(storage).max)]
+                extremes = [value for value in self._extremes if value < float(np.finfo(storage).max)]
                 specials["extreme values"] = np.outer(extremes, (1, -1)).ravel()
         else:  # A float32 cannot hold these exactly. Those of an int64 do not fit an int32, or even a float64.
             large = self._large << (0 if storage.itemsize == 4 else (8, 30)[self._large % 2])

@@ -33,13 +33,12 @@ def fuzz(
     jobs: int | None,
     scheduler: str | None,
     resume: bool,
-    without: tuple[str, ...],
 ) -> int:
     if seconds is not None and cases is not None:
         raise InputError("give --time or --cases, not both")
     baseline = str(options.baseline) if options.baseline else None
     asked = Request("fuzz", options.targets, seed, cases, seconds, nodes, ops, dtypes, (), shard or (1, 1), baseline)
-    asked = replace(asked, against=options.against, without=without)
+    asked = replace(asked, against=options.against, without=options.without)
     run = _resumed(asked, options.out) if resume else _begun(replace(asked, timeout=options.timeout))
     if run.finished:
         say(f"the run in {options.out} has no case left to run; leave out --resume to start a new one")
@@ -49,7 +48,7 @@ def fuzz(
     targets = request.targets or tuple(text for text in run.targets if text not in run.against)
     known = Path(request.baseline) if request.baseline else None
     options = replace(options, targets=targets, baseline=known, timeout=options.timeout or request.timeout)
-    options = replace(options, against=request.against and request.against.removesuffix(OLD))
+    options = replace(options, against=request.against and request.against.removesuffix(OLD), without=request.without)
     plan = fuzzing(request)
     with Session(run, options, resume) as session:
         with (
@@ -90,7 +89,7 @@ def _resumed(asked: Request, out: Path) -> Run:
         given, before = getattr(asked, field.name), getattr(stored, field.name)
         if given not in (field.default, before):
             flag = {"seconds": "time", "targets": "target"}.get(field.name, field.name)
-            raise InputError(f"--resume: the run in {out} had {'no' if before is None else 'another'} --{flag}")
+            raise InputError(f"--resume: the run in {out} had {'no' if before in (None, ()) else 'another'} --{flag}")
     is_over = run.seconds >= stored.seconds if stored.seconds else not (run.interrupted or run.shortfalls())
     if run.finished and is_over:
         return run

@@ -39,6 +39,7 @@ class Options:
     baseline: Path | None = None
     against: str | None = None
     fail_on: Severity | None = None
+    without: tuple[str, ...] = ()
     verbose: bool = False
     loosen: tuple[tuple[str, Slack], ...] = ()
     """Each rule has the name of its target, or an empty name if it is for all targets."""
@@ -84,7 +85,7 @@ class Session:
     def enlist(self) -> list[Target]:
         """The targets that start. From here on a signal only marks the run as interrupted."""
         started = enlist(self.run, self._specs, say, self._options.timeout)
-        targets = [self.baseline.applied_to(self._loosened(target)) for target in started]
+        targets = [self.baseline.applied_to(self._configured(target)) for target in started]
         if self._old and targets:
             old = self._enlist_old(self._old, [*self._options.targets, *(target.text for target in targets)])
             targets = targets + old if old else []
@@ -104,11 +105,12 @@ class Session:
         run.requests = [replace(request, against=text) for request in run.requests]
         was_named, started = run.named_targets, enlist(run, [replace(spec, text=text)], say, self._options.timeout)
         run.named_targets = was_named
-        return [replace(self._loosened(target), is_old=True) for target in started]
+        return [replace(self._configured(target), is_old=True) for target in started]
 
-    def _loosened(self, target: Target) -> Target:
+    def _configured(self, target: Target) -> Target:
         extra = tuple(slack for name, slack in self._options.loosen if name in ("", target.name))
-        return replace(target, launch=replace(target.launch, slack=target.launch.slack + extra))
+        launch = replace(target.launch, slack=target.launch.slack + extra)
+        return replace(target, launch=launch, without=self._options.without)
 
     def _interrupt(self, *_: object) -> None:
         self.run.interrupted = True

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
@@ -31,9 +32,8 @@ def suite(
     quick: bool,
     keyword: str | None,
     case_dirs: Sequence[Path],
-    without: tuple[str, ...],
 ) -> int:
-    selection = select(quick, keyword, case_dirs, shard or (1, 1))
+    selection = select(quick, keyword, case_dirs, shard or (1, 1), options.without)
     with open_session(options.sparing(case_dirs), selection.words, shard) as session:
         controller = Controller(session, selection, session.on_progress)
         if targets := controller.assignment.targets:
@@ -45,7 +45,7 @@ def suite(
 def open_session(options: Options, words: tuple[str, ...], shard: tuple[int, int] | None) -> Session:
     baseline = str(options.baseline) if options.baseline else None
     request = Request("suite", options.targets, selection=words, shard=shard or (1, 1), baseline=baseline)
-    return Session(Run([request]), options)
+    return Session(Run([replace(request, without=options.without)]), options)
 
 
 def _run_pytest(controller: Controller, jobs: int) -> None:

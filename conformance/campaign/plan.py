@@ -9,6 +9,7 @@ from typing import Literal
 from nnconform.conformance.campaign.batch import Cases
 from nnconform.conformance.findings.finding import Fingerprint
 from nnconform.conformance.runner import Target
+from nnconform.conformance.without import is_left_out
 from nnconform.generators.space import Space, space_of
 from nnconform.graph.errors import InputError
 from nnconform.graph.model import Case
@@ -41,6 +42,7 @@ class Request:
     against: str | None = None
     """The old target, by the text under which the run counts it."""
     without: tuple[str, ...] = ()
+    """The words of `--without`, in their usual order."""
 
     def whole(self) -> "Request":
         """The run that this is a shard of."""
@@ -71,7 +73,8 @@ def fuzzing(request: Request) -> Plan:
     """A shorter run's cases are the start of a longer one's. The targets take turns to have `BATCH_SIZE` cases
     made of what they support.
     """
-    space, total, (shard, shards) = space_of(request.ops, request.dtypes, request.nodes), request.cases, request.shard
+    space = replace(space_of(request.ops, request.dtypes, request.nodes), without=request.without)
+    total, (shard, shards) = request.cases, request.shard
     size = BATCH_SIZE if total is None or total >= 4 * BATCH_SIZE else _small_size(total)
     if total and shards > -(-total // size):
         raise InputError(f"--cases {total} is {-(-total // size)} batches of {size}, too few for {shards} shards")
@@ -95,4 +98,4 @@ def _small_size(total: int) -> int:
 def _drawn(space: Space, seed: int, index: int, part: slice) -> Sequence[Case]:
     from nnconform.generators.strategies import draw_batch  # Only a job needs Hypothesis.
 
-    return draw_batch(space, seed, index, BATCH_SIZE)[part]
+    return draw_batch(space, seed, index, BATCH_SIZE, is_left_out)[part]

@@ -25,6 +25,8 @@ def merge(runs: Sequence[Run]) -> Run:
     )
     if len({request.generator for request in merged.requests} - {None}) > 1:
         raise InputError("these runs come from releases whose seeds give different cases, so they cannot be merged")
+    if len({request.without for request in merged.requests if request.command != "replay"}) > 1:
+        raise InputError("these runs differ in --without, so they cannot be merged")
     if any(merged.against & run.targets.keys() - run.against for run in runs):
         raise InputError("a target that one of these runs names with --against is under test in another")
     _refuse_overlap(merged.requests)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from nnconform.conformance.without import is_left_out
 from nnconform.generators.suite.groups import SuiteCase, fixed_cases
 from nnconform.graph.casefile import load_case
 from nnconform.graph.errors import InputError
@@ -29,7 +30,9 @@ class Selection:
         return [case for block in self.blocks for case in block]
 
 
-def select(quick: bool, keyword: str | None, case_dirs: Sequence[Path], shard: tuple[int, int]) -> Selection:
+def select(
+    quick: bool, keyword: str | None, case_dirs: Sequence[Path], shard: tuple[int, int], without: Sequence[str] = ()
+) -> Selection:
     files = {path.resolve(): name for folder in case_dirs for path, name in _case_files(folder).items()}
     # Reading them all now refuses a bad one before anything has run.
     digest = hashlib.sha256(b"".join(load_case(path).digest for path in files)).hexdigest()[:12]
@@ -37,6 +40,8 @@ def select(quick: bool, keyword: str | None, case_dirs: Sequence[Path], shard: t
     cases, words = [*fixed_cases(quick), *own], ["--quick"] * quick + [f"case files {digest}"] * bool(files)
     if keyword := (keyword or "").strip():
         cases, words = _matching(keyword, cases), [*words, f"-k {keyword}"]
+    if without and not (cases := [case for case in cases if not is_left_out(case.build(), without)]):
+        raise InputError(f"--without {','.join(without)} leaves out every case that was selected")
     size = min(max(-(-len(cases) // _FEWEST_BLOCKS), _SMALLEST_BLOCK), _LARGEST_BLOCK)
     blocks = [cases[start : start + size] for start in range(0, len(cases), size)]
     if shard[1] > len(blocks):

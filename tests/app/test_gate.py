@@ -1,4 +1,4 @@
-"""`--against` and `--fail-on` in every command that has them."""
+"""`--against`, `--fail-on` and `--without` in the commands that have them."""
 
 import pytest
 from cases import changing, counting, in_numpy, lone
@@ -42,3 +42,22 @@ def test_fail_on_sets_the_severity_that_turns_a_run_red(shell):
     assert [shell.run("report", "nan", *flag) for flag in ((), ("--fail-on", "low"))] == [0, 1]
     assert shell.run("fuzz", "--target", "ort", "--ops", "Abs", "--cases", "9", "--out", "clean") == 0
     assert [shell.run("diff", "clean", "nan", *flag) for flag in ((), ("--fail-on", "high"))] == [1, 0]
+
+
+def test_a_baseline_stays_as_it_is_when_its_cases_are_left_out(shell):
+    fuzz = ("fuzz", "--target", in_numpy("max_loses_nan"), "--ops", "Max", "--cases", "200", "--seed", "1")
+    assert shell.run(*fuzz) == 1
+    assert shell.run("accept", "nnconform-out", "--baseline", "known.toml") == 0
+    before = (shell.folder / "known.toml").read_text()
+    (shell.folder / "nnconform.toml").write_text('without = ["Empty", "NaN"]')
+    assert shell.run(*fuzz, "--baseline", "known.toml") == 0
+    assert [shell.summary()[key] for key in ("cases", "findings", "fixed")] == [200, [], []]
+    assert shell.run("accept", "nnconform-out", "--baseline", "known.toml", "--prune") == 0
+    assert (shell.folder / "known.toml").read_text() == before
+
+    assert shell.run("fuzz", "--resume", "--without", "nan") == 2
+    assert "had another --without" in shell.stderr
+    assert shell.run("fuzz", "--resume", "--without", "nan,empty") == 3
+    assert "no case left" in shell.stderr
+    assert shell.run("suite", "--without", "nan,tiny") == 2
+    assert "unknown word 'tiny'; choose from nan, infinity, huge, empty, invalid" in shell.stderr

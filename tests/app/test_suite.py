@@ -78,6 +78,16 @@ def test_pytest_lists_a_defect_once_then_xfails_it_and_shrinking_support_fails(s
     assert f"support has shrunk by {lost} cases (Relu has gone): pairwise-" in shell.stdout
 
 
+def test_pytest_xfails_what_the_old_target_shares_and_drops_what_is_left_out(tmp_path):
+    words = ("--nnconform-target", TARGET, "-k", "regression and comparison", "--nnconform-against")
+    shared, regressed = (plain_pytest(tmp_path, *words, old) for old in (TARGET, "ort"))
+    assert (shared.returncode, regressed.returncode) == (0, 1)
+    assert "xfailed" in shared.stdout
+    assert "xfailed" not in regressed.stdout
+    nothing = plain_pytest(tmp_path, "--nnconform-target", TARGET, "-k", "invalid-1", "--nnconform-without", "invalid")
+    assert "--without invalid leaves out every case" in nothing.stderr
+
+
 def test_pytest_is_not_green_when_nothing_was_judged(tmp_path):
     skipped = plain_pytest(tmp_path, "--nnconform-target", unruly("supports_nothing"), "-k", "regression")
     assert skipped.returncode == 3

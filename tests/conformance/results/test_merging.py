@@ -40,6 +40,11 @@ def test_a_shorter_run_of_the_same_seed_is_not_counted_again(run):
         merge([run, replace(run, requests=[replace(FUZZ, cases=100)])])
 
 
+def test_runs_that_leave_out_different_things_are_not_merged(run):
+    with pytest.raises(InputError, match="differ in --without"):
+        merge([run, replace(run, requests=[replace(FUZZ, seed=2, without=("nan",))])])
+
+
 def test_a_case_that_is_interrupted_is_counted_for_no_target_and_comes_again(runner_for, monkeypatch):
     def stop(*arguments, **options):
         raise Interrupted
