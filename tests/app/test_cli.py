@@ -5,7 +5,7 @@ import signal
 
 import psutil
 import pytest
-from cases import ROOT, SUPPORT, in_numpy, unruly
+from cases import ROOT, SUPPORT, changing, in_numpy, unruly
 
 INVALID_CASE = str(ROOT / "generators/suite/regressions/armnn-incompatible-shapes.json")
 FAILS_THEN_HANGS = """
@@ -86,6 +86,26 @@ def test_the_printed_replay_command_works_and_keeps_the_run(shell):
     assert shell.summary() == before
 
 
+def test_verbose_prints_every_finding_in_full_in_each_command_and_from_the_settings(shell):
+    def in_full():
+        return shell.stdout.count("\n  replay ")
+
+    cases = ("--ops", "Sub,Clip,Max,Tanh,Neg", "--nodes", "1", "--cases", "250", "--seed", "1", "--jobs", "1")
+    assert shell.run("fuzz", "--target", changing("right"), "--ops", "Neg", "--cases", "5", "--out", "old") == 0
+    assert shell.run("fuzz", "--target", changing("five"), *cases, "--out", "new", "--verbose") == 1
+    found = len(shell.summary("new")["findings"])
+    assert in_full() == found > 3
+    assert shell.run("diff", "old", "new") == 1
+    assert 1 <= in_full() <= 3
+    assert shell.run("report", "new", "--out", "new") == 1
+    assert 1 <= in_full() <= 3
+    assert shell.run(*shlex.split(shell.stdout.partition("in full: nnconform")[2].splitlines()[0])) == 1
+    assert in_full() == found
+    (shell.folder / "nnconform.toml").write_text("verbose = true")
+    assert shell.run("diff", "old", "new") == 1
+    assert in_full() == found
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -148,7 +168,8 @@ def test_a_slow_target_does_not_hold_up_a_timed_run(shell, runner_for):
 
 def test_fuzzing_the_real_arm_nn_finds_reduced_defects(shell, runner_for):
     runner_for("armnn-neon")
-    assert shell.run("fuzz", "--target", "armnn-neon", "--ops", "Greater,And", "--cases", "80", "--seed", "1") == 1
+    cases = ("--ops", "Greater,And", "--nodes", "1", "--cases", "150", "--seed", "1")
+    assert shell.run("fuzz", "--target", "armnn-neon", *cases) == 1
     found = {(f["kind"], f["nodes"], *f["patterns"][0]["needs"]) for f in shell.summary()["findings"]}
     assert found >= {("rejected-valid", 1, "different ranks"), ("crash", 1, "different ranks")}
 
