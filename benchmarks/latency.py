@@ -43,7 +43,7 @@ def main() -> None:
     options = parser.parse_args()
     commands = {
         "--help": partial(subprocess.run, [*COMMAND, "--help"], check=True, capture_output=True),
-        "a run of one case": partial(fuzz, "--target", options.target, "--cases", 1, "--seed", 2),
+        "a run of one case": partial(fuzz, "--target", options.target, "--cases", 1, "--seed", 1),
     }
     for name, command in commands.items():
         print(f"{name}: {statistics.median(seconds(command) for _ in range(options.repeats)):.2f} s", flush=True)

@@ -130,7 +130,7 @@ def _examples(strategy: st.SearchStrategy[Case], seed: str) -> list[Case]:
     @hypothesis.seed(seed)
     @hypothesis.settings(
         hypothesis.settings.get_profile("default"),  # CI=true or a conftest may have selected another profile.
-        max_examples=_EXAMPLES_PER_RUN + 1,
+        max_examples=_EXAMPLES_PER_RUN + 2,
         phases=[hypothesis.Phase.generate],
         database=None,
         deadline=None,
@@ -141,4 +141,5 @@ def _examples(strategy: st.SearchStrategy[Case], seed: str) -> list[Case]:
         examples.append(example)
 
     collect()
-    return examples[1:]  # The first example is the same, whatever the seed.
+    # Whatever the seed, the first example is the plainest case, and the second makes the other first choice.
+    return examples[2:]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from nnconform.conformance.judge import Kind
 from nnconform.graph.model import Graph, Node
+from nnconform.graph.prose import plural
 
 if TYPE_CHECKING:
     from nnconform.conformance.findings.finding import Finding
@@ -81,9 +82,10 @@ def in_words(traits: Sequence[str], graph: Graph) -> list[str]:
 
 
 def _subject(finding: "Finding", steps: Sequence[str]) -> str:
-    """Where many ops fail in a node's place, the op of the reduced case stands for them all."""
-    if len(finding.subjects) == 1 and len(finding.subjects[0]) <= _LONGEST_SUBJECT:
-        return finding.subjects[0]
+    """In a graph of several nodes, each op of the reduced case stands for all that fail in its place."""
+    if len(finding.subjects) == 1:
+        (subject,), others = finding.subjects, len(finding.fingerprint.pattern.ops[0]) - 1
+        return subject if len(subject) <= _LONGEST_SUBJECT else f"{steps[0]} (and {plural(others, 'other op')})"
     return " + ".join(steps) if len(steps) <= 3 else f"a subgraph from {steps[0]} to {steps[-1]}"
 
 

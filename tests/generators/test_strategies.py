@@ -236,3 +236,7 @@ def test_every_motif_is_often_built_whole_and_always_valid(motif):
         assert not draft.nodes or not defects(finish(draft).graph)
         whole += len(draft.nodes) == len(motif.steps())
     assert whole >= 10
+
+
+def test_the_first_case_of_a_seed_is_usually_valid():
+    assert sum(not defects(next(drawn_cases(space_of(), f"{seed}/0")).graph) for seed in range(8)) > 4
