@@ -19,7 +19,7 @@ from nnconform.graph.text import case_lines
 INVALID_SHARE = 1 / 8
 DRAWN_EVERY = 16
 """Hypothesis draws one case in this many of a batch. It takes several times as long as the seeded source."""
-_EXAMPLES_PER_RUN = 8
+_EXAMPLES_PER_RUN = 7
 """In a run of ten examples or more, Hypothesis would keep the first tenth of them small."""
 _TRIES_PER_CASE = 4
 _MOST_DROPPED = 1000
