@@ -25,6 +25,7 @@ def benchmark(command, folder):
             "750 cases, 0 failed",
         ),
         ("faults.py --seeds 1 --backend builtin-opencl", "runtime-operand-not-broadcast"),
+        ("against.py --target builtin-neon,fault=rank-padded-on-right --cases 50 --seeds 1", "known, 0 false alarms"),
         (
             "hiding.py --cases 250 --fault reduce-chain-unsorted --fault reduce-starts-at-zero --fault nan-lost",
             "pairs: 6 shown, 0 hidden",

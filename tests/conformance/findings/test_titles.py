@@ -14,9 +14,10 @@ SPELLED_OUT = MOTIFS["spelled-out activations and normalizations"]
 LAYER_NORM = next(text for text in SPELLED_OUT if "Sub(x, mean(x))" in text)
 
 
-def title(case, needs=(), dtypes=(), subjects=None):
+def title(case, needs=(), dtypes=(), subjects=None, others=()):
     ops = tuple(node.op for node in case.graph.nodes)
-    fingerprint = Fingerprint("ort", "wrong-value", "", Pattern(tuple((op,) for op in ops), (), needs, dtypes))
+    pattern = Pattern(tuple((op, *others) for op in ops), (), needs, dtypes)
+    fingerprint = Fingerprint("ort", "wrong-value", "", pattern)
     return Finding(fingerprint, "id", "ort", subjects or ops, case, "", Evidence("y", 0, (), None, None)).title
 
 
@@ -67,11 +68,11 @@ def test_a_third_operand_is_a_bias_unless_it_is_concatenated():
     assert "three operands or more" in title(lone("Concat", *[counting(2)] * 3, axis=0), needs)
 
 
-def test_a_long_title_drops_its_other_ops_and_its_types_before_its_needs():
+def test_a_long_title_counts_its_other_ops_and_drops_its_types_before_its_needs():
     case, needs = lone("ReduceSum", counting(2, 2), axes=(1, 0), keepdims=False), ("unsorted axes", "keepdims=false")
-    subjects = ("ReduceSum, ReduceMax, ReduceMin or ReduceProd",)
-    assert title(case, (*needs, "rank 2 or more"), ("float32", "float16", "int32"), subjects) == (
-        "ReduceSum with unsorted axes and keepdims=false gives wrong values"
+    subjects, others = ("ReduceSum, ReduceMax, ReduceMin or ReduceProd",), ("ReduceMax", "ReduceMin", "ReduceProd")
+    assert title(case, (*needs, "rank 2 or more"), ("float32", "float16", "int32"), subjects, others) == (
+        "ReduceSum (and 3 other ops) with unsorted axes gives wrong values"
     )
     wordy = chain(counting(2), *[("SquaredDifference", counting(2))] * 3)
     assert len(title(wordy, ("an intermediate that is an output",))) <= LONGEST_TITLE
