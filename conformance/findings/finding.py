@@ -149,7 +149,7 @@ class Finding:
     def title(self) -> str:
         return self.known.title if self.known else title_of(self)
 
-    @cached_property
+    @property
     def intent(self) -> Intent | None:
         return intent_of(self)
 

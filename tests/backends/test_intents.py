@@ -1,5 +1,6 @@
 """What the makers do on purpose is marked, and a real defect right beside it is not."""
 
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -63,7 +64,7 @@ CLAMPED = lone("Abs", np.float16([INF]))
     ],
 )
 def test_what_the_makers_intend_is_low_and_names_its_source(finding_of, target, case, source):
-    finding = finding_of(target, case)
+    finding = pickle.loads(pickle.dumps(finding_of(target, case)))  # A job sends it to the command in this way.
     assert (finding.severity, rule_of(finding).rpartition("/")[2]) == ("low", f"{source})")
 
 
