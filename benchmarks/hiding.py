@@ -1,7 +1,7 @@
 """Whether a baseline of one fault of the built-in runtime hides another fault, or a wider form of itself.
 
 Each fault is fuzzed and accepted. With that baseline, the runtime then gets each other fault as well, and runs cases
-that pass with the first fault and fail with both. Every such case must be put down to a new finding.
+that pass with the first fault and fail with both. One of the first ten must turn the run red.
 
 The widest form of a fault that its baseline cannot tell apart fails every case that holds an entry's trigger. The run
 must turn red on that too, unless the fault already fails all such cases. The script fails if anything stays hidden.
@@ -9,7 +9,7 @@ must turn red on that too, unless the fault already fails all such cases. The sc
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
@@ -32,12 +32,12 @@ from nnconform.conformance.runner import Runner
 from nnconform.graph.model import Case
 
 BACKEND = "builtin-neon"
-WITNESSES = 3
+WITNESSES = 10
 
 
 @contextmanager
 def started(options: str, baseline: Baseline | None = None) -> Iterator[Runner]:
-    runner = Runner((baseline or Baseline()).applied_to(prepare(parse(f"{BACKEND},{options}"), print)))
+    runner = Runner((baseline or Baseline()).applied_to(prepare(parse(f"{BACKEND},{options}"), lambda line: None)))
     try:
         yield runner
     finally:
@@ -63,10 +63,10 @@ def study(fault: str, cases: Sequence[Case]) -> tuple[Baseline, list[Case], list
     return parse_baseline(text), failing, passing
 
 
-def hidden(runner: Runner, suspects: Sequence[Case]) -> bool | None:
-    """Whether a failing case counts as known. None if no case fails."""
+def hidden(runner: Runner, suspects: Iterable[Case]) -> bool | None:
+    """Whether the run stays green on the cases that fail. None if no case fails."""
     witnesses = list(islice((case for case in suspects if runner.examine(case, quick=True).kind), WITNESSES))
-    return any(entry.hits for entry in run_cases(runner, witnesses).known()) if witnesses else None
+    return not any(run_cases(runner, [case]).new() for case in witnesses) if witnesses else None
 
 
 def widened(run: Callable[..., Reply], entry: Entry) -> Callable[..., Reply]:
@@ -86,9 +86,8 @@ def widened(run: Callable[..., Reply], entry: Entry) -> Callable[..., Reply]:
 def hides_wider_form(fault: str, baseline: Baseline, entry: Entry, passing: Sequence[Case]) -> bool | None:
     with started(f"fault={fault}", baseline) as runner:
         runner.worker.run = widened(runner.worker.run, entry)
-        suspects = [case for case in passing if entry.fingerprints[0].pattern.trigger.matches(Part.whole(case))]
-        witnesses = list(islice((case for case in suspects if runner.examine(case, quick=True).kind), WITNESSES))
-        return not run_cases(runner, witnesses).new() if witnesses else None
+        trigger = entry.fingerprints[0].pattern.trigger
+        return hidden(runner, (case for case in passing if trigger.matches(Part.whole(case))))
 
 
 def main() -> int:

@@ -183,6 +183,7 @@ def _pattern(fingerprint: Fingerprint, usual_kind: str) -> Any:
         "message": fingerprint.signature,
         "culprit": list(fingerprint.passes),
         "intended": fingerprint.intended,
+        "spares": " | ".join(fingerprint.spares),
     }
     table.update({key: value for key, value in fields.items() if value})
     return table

@@ -77,10 +77,8 @@ def _kind(text: Any) -> Kind:
 
 
 def _fingerprint(target: str, kind: Kind, table: Any) -> Fingerprint:
-    fields = entries(table, ("ops",), ("links", "needs", "dtypes", "message", "kind", "culprit", "intended"))
-    ops = tuple(
-        tuple(choose_name("op", op, (*OPS, *ANY_OP)) for op in node.split("|")) for node in texts("ops", fields["ops"])
-    )
+    fields = entries(table, ("ops",), ("links", "needs", "dtypes", "message", "kind", "culprit", "intended", "spares"))
+    ops = tuple(map(_ops, texts("ops", fields["ops"])))
     links = [integers("a link", link) for link in typed("links", fields.get("links", []), list)]
     if not ops or any(len(link) != 2 or not 0 <= link[0] < link[1] < len(ops) for link in links):
         raise InputError("a pattern has at least one node, and a link is the positions of a node and a later one")
@@ -89,7 +87,12 @@ def _fingerprint(target: str, kind: Kind, table: Any) -> Fingerprint:
     pattern = Pattern(ops, tuple((source, reader) for source, reader in links), needs, dtypes)
     message, passes = typed("message", fields.get("message", ""), str), texts("culprit", fields.get("culprit", []))
     intended = typed("intended", fields.get("intended", ""), str)
-    return Fingerprint(target, _kind(fields.get("kind", kind)), message, pattern, tuple(passes), intended=intended)
+    spares = _ops(typed("spares", fields["spares"], str)) if "spares" in fields else ()
+    return Fingerprint(target, _kind(fields.get("kind", kind)), message, pattern, tuple(passes), "", intended, spares)
+
+
+def _ops(text: str) -> tuple[str, ...]:
+    return tuple(choose_name("op", op, (*OPS, *ANY_OP)) for op in text.split("|"))
 
 
 def _numbers(ranges: str) -> Iterator[int]:

@@ -62,6 +62,8 @@ def _compared(known: Fingerprint, own: Fingerprint, failure: Failure) -> Answer:
         return "different"
     if theirs.is_for_any_op != ours.is_for_any_op or not set(theirs.needs).isdisjoint(failure.needless):
         return "different"
+    if _spares(known, own) or _spares(own, known):
+        return "different"
     if _have_one_cause(known, own):
         return "same"
     # Which types a pattern lists depends on which could be tried, so it is enough that the two share one.
@@ -72,6 +74,11 @@ def _compared(known: Fingerprint, own: Fingerprint, failure: Failure) -> Answer:
     # The reducer found that a further node is needed, so the known defect's own nodes pass in this case.
     needs_more_nodes = len(ours.ops) > len(theirs.ops) and not (theirs.needs or known.signature)
     return "unknown" if needs_more_nodes else "same"
+
+
+def _spares(first: Fingerprint, second: Fingerprint) -> bool:
+    """Whether every op that the second fails in had passed the experiments on the first."""
+    return len(second.pattern.ops) == 1 and set(second.pattern.ops[0]) <= set(first.spares)
 
 
 def _have_one_cause(first: Fingerprint, second: Fingerprint) -> bool:

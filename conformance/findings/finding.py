@@ -40,6 +40,8 @@ class Fingerprint:
     circumstance: Circumstance = ""
     intended: str = ""
     """If the makers do this on purpose, the source in which they say so."""
+    spares: tuple[str, ...] = ()
+    """The other ops that passed with the same traits. A failure in one of them is another defect."""
 
     @property
     def is_an_assertion(self) -> bool:

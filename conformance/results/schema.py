@@ -60,7 +60,7 @@ RECORDS: Mapping[type, Mapping[str, Any]] = {
     },
     Fingerprint: {
         "target": str, "kind": Kind, "signature": str, "pattern": Pattern, "passes": Texts,
-        "circumstance": Circumstance, "intended": str,
+        "circumstance": Circumstance, "intended": str, "spares": Texts,
     },
     Pattern: {"ops": tuple[Texts, ...], "links": tuple[tuple[int, int], ...], "needs": Texts, "dtypes": Texts},
     Evidence: {
@@ -78,7 +78,7 @@ def _from_1(run: Document) -> Document:
     """Format 1 called a fingerprint a clue, worked ids out on loading, and did not report a failure seen only once."""
 
     def fingerprint(old: Document) -> Document:
-        return old | {"passes": [], "circumstance": "", "intended": ""}
+        return old | {"passes": [], "circumstance": "", "intended": "", "spares": []}
 
     def finding(old: Document) -> Document:
         clue = old.pop("clue")

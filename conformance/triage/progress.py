@@ -1,17 +1,21 @@
 """What is known of a failure so far. If the run ends in the middle of an investigation, this is what is reported."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nnconform.backends.culprit import Culprit
 from nnconform.conformance.findings.finding import Circumstance, Evidence, Finding, Fingerprint, id_of
+from nnconform.conformance.findings.pattern import Pattern
+from nnconform.conformance.findings.traits import UNUSUAL, traits_of
 from nnconform.conformance.judge import Kind, Verdict
 from nnconform.conformance.runner import Runner
 from nnconform.conformance.triage.culprit import FLAKY
 from nnconform.conformance.triage.explainer import Explanation, unexplained
 from nnconform.conformance.triage.probe import Probe
 from nnconform.graph.model import Case
+from nnconform.graph.ops.table import OPS
 
 
 @dataclass
@@ -49,8 +53,18 @@ class Progress:
             culprit=culprit,
             passing=self.passing,
         )
-        intent = finding.intent
-        return replace(finding, fingerprint=replace(fingerprint, intended=intent.source)) if intent else finding
+        intended = intent.source if (intent := finding.intent) else ""
+        spares = _spared(explanation.pattern, self.probe.passed) if self.probe and (passes or verdict.message) else ()
+        return replace(finding, fingerprint=replace(fingerprint, intended=intended, spares=spares))
+
+
+def _spared(pattern: Pattern, passed: Sequence[Case]) -> tuple[str, ...]:
+    """The ops that passed in the place of a lone node. Only a trait can make failures in two ops one defect."""
+    if len(pattern.ops) > 1 or pattern.is_for_any_op or UNUSUAL.isdisjoint(pattern.needs):
+        return ()
+    alone = (case for case in passed if len(case.graph.nodes) == 1 and set(pattern.needs) <= traits_of(case))
+    ops = {case.graph.nodes[0].op for case in alone}.difference(pattern.ops[0])
+    return tuple(op for op in OPS if op in ops)
 
 
 def _evidence(runner: Runner, case: Case, verdict: Verdict) -> Evidence:

@@ -304,6 +304,13 @@ def test_a_new_fault_that_breaks_a_kept_case_is_one_finding_and_can_be_accepted(
     assert outcome(release("ranks and long", accepted(run, text=text), cases)) == (0, [], 2, 0)
 
 
+def test_an_op_that_passed_is_not_excused_by_the_same_message_in_another(run_on):
+    compared, truths = lone("Less", counting(2, 3), counting(3)), counting(2, 3) > 2
+    old = run_on([compared], "builtin-neon,fault=comparison-not-reshaped")
+    target, baseline = "builtin-neon,fault=logical-not-reshaped", parse_baseline(accepted(old))
+    assert outcome(run_on([lone("And", truths, truths[0])], target, baseline=baseline))[::3] == (1, 1)
+
+
 def test_a_new_fault_is_not_reduced_into_a_known_one_of_the_same_op(run_on):
     old = "builtin-neon,fault=reduce-starts-at-zero"
     baseline = parse_baseline(accepted(run_on([lone("ReduceMin", f32([1]), axes=(0,))], old)))
