@@ -59,7 +59,7 @@ def study(fault: str, cases: Sequence[Case]) -> tuple[Baseline, list[Case], list
     with started(f"fault={fault}") as runner:
         statuses = {case: runner.examine(case, quick=True).status for case in cases}
         failing, passing = ([case for case in cases if statuses[case] == status] for status in ("failed", "passed"))
-        text, _ = accept("", [run_cases(runner, failing[:100] + passing[:250])], Accepted("", ""), prune=False)
+        text, _ = accept("", [run_cases(runner, passing + failing[:100])], Accepted("", ""), prune=False)
     return parse_baseline(text), failing, passing
 
 

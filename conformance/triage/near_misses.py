@@ -17,7 +17,7 @@ from nnconform.graph.model import Case
 from nnconform.graph.validity import working_dtype
 
 MOST = 4
-_MOST_FROM_THE_RUN = 6
+_MOST_FROM_THE_RUN = 16
 _SMALL_VALUES = 48
 """A case with more values than this is kept only if the failing case is about as large."""
 
@@ -27,7 +27,8 @@ def near_misses(runner: Runner, probe: Probe, pattern: Pattern, failing: Case, r
     trigger, room = replace(pattern.trigger, dtypes=()), max(_SMALL_VALUES, 2 * _values(failing))
 
     def fits(case: Case) -> bool:
-        return _values(case) <= room and not case.graph.private and trigger.matches(Part.whole(case))
+        is_small = len(case.graph.nodes) <= len(failing.graph.nodes) and _values(case) <= room
+        return is_small and not case.graph.private and trigger.matches(Part.whole(case))
 
     def passes(case: Case) -> bool:
         return runner.examine(case, apart=True, timeout=probe.timeout).status == "passed"
