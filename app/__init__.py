@@ -1,4 +1,4 @@
-"""Differential conformance suite and fuzzer for neural-network runtimes.
+"""The command line, the pytest plug-in, the settings and the small public API. This folder is imported as `nnconform`.
 
 The names in `__all__` and the command line are the public API. Every submodule is private and may change.
 """
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Case", "InputError", "format_case", "invalid_cases", "load_case", "to_onnx", "valid_cases"]
 
-# Imported on first use: `--help` and the workers import this package, and must start quickly.
+# These are imported on first use, because `--help` and the workers import this package and must start quickly.
 _HOMES = {
     "Case": "graph.model",
     "InputError": "graph.errors",

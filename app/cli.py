@@ -21,8 +21,8 @@ def cli() -> None:
 
     \b
     Exit codes:
-      0  checked something, and found nothing outside the baseline
-      1  at least one new finding
+      0  checked something, and found no new finding that reaches --fail-on
+      1  a new finding that reaches --fail-on, or a failed check
       2  bad arguments, settings or input file
       3  could not test: a target did not start, or judged too few cases
 

@@ -1,4 +1,4 @@
-"""The `--nnconform-*` options. Every pytest run loads this, so it imports and does nothing until it is asked to."""
+"""The `--nnconform-*` options. Every pytest run loads this module, so it imports the rest only when they are used."""
 
 from collections.abc import Generator
 from typing import TYPE_CHECKING
@@ -75,7 +75,7 @@ class _Verdict:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
-        """This runs after pytest's own summary, which is green even if every case was skipped."""
+        """Add the run's own result after pytest's summary, which would be green even if every case was skipped."""
         yield
         status, maxfail = self._controller.finish(), session.config.option.maxfail
         if not maxfail or session.testsfailed < maxfail:  # Otherwise --maxfail has stopped the run on purpose.

@@ -60,7 +60,7 @@ def _tables(folder: Path) -> Iterator[tuple[Path, Any]]:
         for path in sorted(path for path in folder.glob("*.*") if path.name.lower() == name):
             with located(path.name):
                 text = read_text(path)
-                # Another tool's mistake in pyproject.toml is none of our business.
+                # A pyproject.toml that never names nnconform is not parsed, so its mistakes cannot stop a run.
                 table: Any = parse_toml(text) if not way or "nnconform" in text.lower() else {}
                 for step in way:
                     table = next((value for key, value in typed(step, table, dict).items() if key.lower() == step), {})

@@ -1,1 +1,1 @@
-"""The result of a run as terminal text and as files."""
+"""A run's result as terminal text, JSON, JUnit, HTML, Markdown and repro scripts."""

@@ -1,5 +1,6 @@
-"""A run directory. It holds the newest run, moves an earlier one aside if that found something, and destroys nothing
-that the user added or edited.
+"""A run directory, which holds the newest run.
+
+An earlier run that found something is moved aside. Nothing that the user added or edited is ever removed.
 """
 
 import contextlib
@@ -19,7 +20,7 @@ from nnconform.graph.documents import write_whole
 from nnconform.graph.errors import InputError
 
 LEDGER = ".nnconform-files"
-"""A line for each file that we wrote: its SHA-256 and its path. A file that was edited since is not ours."""
+"""The ledger has the SHA-256 and the path of each file that we wrote. A file that was edited since is not ours."""
 LOCK = ".nnconform-lock"
 EARLIER = "earlier"
 PAGES = ("report.html", "junit.xml", "summary.md")
@@ -30,7 +31,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class RunDirectory:
-    """Unless the command `goes_on` with the run that is there, opening the directory makes way for a new run."""
+    """Opening the directory clears it for a new run, unless the command `goes_on` with the run that is there."""
 
     def __init__(self, path: Path, goes_on: bool = False) -> None:
         self.path = path
@@ -77,12 +78,12 @@ class RunDirectory:
         try:
             if not goes_on and (self._is_a_copy or (cases and self._written)):
                 self._move_aside(cases)
-        finally:  # Removing a file needs no room, so even on a full disk no old verdict passes for this run's.
+        finally:  # Removing a file works on a full disk, so an old result is never taken for this run's.
             self.remove(_VERDICTS if goes_on or cases else (*_VERDICTS, STATE))
         self._record()
 
     def _move_aside(self, cases: Iterable[Path]) -> None:
-        """The ledger goes last, so that a move that is cut short is finished by the next run."""
+        """Move the earlier run aside. The ledger moves last, so that the next run can finish an interrupted move."""
         files = [self.path / name for name in (*_VERDICTS, STATE, LEDGER) if os.path.lexists(self.path / name)]
         stamp = time.strftime("%Y-%m-%d-%H%M%S", time.localtime(files[0].lstat().st_mtime))
         names = (stamp if number == 1 else f"{stamp}-{number}" for number in count(1))
@@ -106,7 +107,7 @@ class RunDirectory:
     def sync(self, files: Mapping[str, bytes], thorough: bool = True) -> None:
         """Write each file whole or not at all, in the order given, and remove every other file of ours.
 
-        Unless `thorough`, what this run has written is trusted to be there still.
+        Unless `thorough`, a file that has not changed since the last call is assumed to be on disk, and is skipped.
         """
         wanted = {(name, _digest(data)) for name, data in files.items()}
         self._written |= wanted
@@ -134,7 +135,7 @@ class RunDirectory:
     def _is_ours(self, name: str) -> bool:
         path = self.path / name
         if path.resolve() != self.path.resolve() / name or not path.is_file() or Path(name).is_absolute():
-            return False  # A link, or a way out of the folder.
+            return False  # The path is no plain file, or it is a link, or it leads out of the folder.
         return (name, _digest(path.read_bytes())) in self._written
 
     def _write(self, name: str, data: bytes) -> None:

@@ -1,4 +1,4 @@
-"""What makes a finding ready to file upstream: `issue.md`, and the programs from its runtime's templates."""
+"""The files for a bug report on a finding: `issue.md`, and the programs from its runtime's templates."""
 
 import math
 import re
@@ -56,7 +56,7 @@ def filing_files(run: Run) -> dict[str, bytes]:
 
 
 def _files(run: Run, entry: Reported, typed_target: str) -> list[tuple[str, str]]:
-    """A file that cannot be written says why in its place, so that the run's results are never lost."""
+    """If a template fails, its file holds the error instead, so that the run's results are never lost."""
     finding = entry.finding
     about = {"run": run, "finding": finding, "kind": finding.fingerprint.kind, "case": finding.case}
     try:

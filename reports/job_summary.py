@@ -23,7 +23,7 @@ def job_summary(run: Run) -> bytes:
 
 
 def _lines(run: Run) -> Iterator[str]:
-    """What matters most comes first. Code is indented, as no text can end that kind of block."""
+    """The most important lines come first. Code is indented, because a target's text could end a fenced block."""
     yield f"## nnconform {wording.VERDICTS[run.exit_code()].lower()}: {wording.headline(run).lower()}"
     yield f"\n{wording.extent(run)}.\n"
     yield from (f"- **Could not test:** {markdown(shortfall)}" for shortfall in run.shortfalls())

@@ -1,4 +1,4 @@
-"""`junit.xml`: a test case for each finding and each op or group, where one for each case would be thousands."""
+"""`junit.xml`. It has a test case for each finding and each op or group, as one for each case would make thousands."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -77,7 +77,7 @@ def _finding(run: Run, entry: Reported) -> Element:
 
 
 def _passing(run: Run, target: str) -> Counter[str]:
-    """The cases that passed in each group of the suite, or else with each op. One that also failed is left out."""
+    """How many cases passed in each group of the suite, or else with each op. A group or op that failed is left out."""
     if tests := run.tallies[target].tests:
         passed = Counter(group for (group, _), status in sorted(tests.items()) if status == "passed")
         failed = {group for (group, _), status in tests.items() if status == "failed"}

@@ -10,7 +10,7 @@ from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import working_dtype
 
 STATES = {"pass": "✓", "fail": "✕", "known": "!", "unsupported": "∅", "untested": "·"}
-"""Each has a mark, so that it can be told without colour."""
+"""Each state has a mark, so that a reader can tell them apart without colour."""
 
 Pair = tuple[str, str]
 """An op and a type."""
@@ -44,7 +44,7 @@ def matrix(run: Run, target: str) -> dict[Pair, Standing]:
 
 
 def _blamed(finding: Finding, passing: set[Pair]) -> Iterator[Pair]:
-    """What was seen to fail, and whatever else the pattern covers that the target is known to run."""
+    """The pairs that were seen to fail, and the others that the pattern covers and the target is known to run."""
     graph, pattern = finding.case.graph, finding.fingerprint.pattern
     yield from ((node.op, working_dtype(graph, node)) for node in graph.nodes)
     for node, ops in zip(graph.nodes, pattern.ops, strict=False):

@@ -13,9 +13,9 @@ from nnconform.conformance.results.run import Run
 from nnconform.graph.prose import one_line, plural
 
 PLAIN_EVERY_SECONDS = (10, 300)
-"""Plain lines grow rarer as a run goes on, between these two intervals. A CI system may end a job that is silent."""
+"""The interval between plain lines grows from the first value to the second. CI may end a job that stays silent."""
 MOST_ANNOUNCED = 4
-"""So many findings of each severity get a line when they are found."""
+"""This many findings of each severity get a line when they are found."""
 
 
 class Progress:

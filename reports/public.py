@@ -1,4 +1,4 @@
-"""A run as strangers may see it. Every page and script is made from this, so none needs a rule of its own."""
+"""A copy of a run that is safe to publish. Pages and scripts are made from it, so they need not hide anything."""
 
 import copy
 import os
@@ -15,15 +15,15 @@ from nnconform.conformance.results.run import Run
 from nnconform.graph.model import Case
 
 ELIDED = "..."
-"""It stands for the folders of a path that lies far from the working folder."""
+"""This replaces the folders of a path that lies far from the working folder."""
 _NUMBER = re.compile(r"(?<![\w.])-?\.?\d[\d.]*(?:e[+-]?\d+)?", re.IGNORECASE)
 _IN_A_PATH = r"""[^\s"'`,:;()<>\[\]]"""
 _IDENTIFYING = ("target_name", "signature")
-"""No report shows these fields, and ids and duplicates depend on them."""
+"""These fields are left unchanged, because ids and duplicates depend on them and no report shows them."""
 
 
 def public(run: Run) -> Run:
-    """Without an absolute path, and without a number that a target may have taken from the user's own values."""
+    """The run with no absolute path, and with no number that a target may have taken from the user's own values."""
     findings = {
         fingerprint: _without_numbers(f) if f.case.graph.private else f for fingerprint, f in run.findings.items()
     }
@@ -32,7 +32,7 @@ def public(run: Run) -> Run:
 
 
 def _without_numbers(finding: Finding) -> Finding:
-    """A message may quote a weight, and an optimizer may fold one into an attribute."""
+    """Mask the numbers, because a message may quote a weight, and an optimizer may fold one into an attribute."""
 
     def masked(value: Any) -> Any:
         return _with_texts(value, lambda text: _NUMBER.sub("#", text))
@@ -43,7 +43,7 @@ def _without_numbers(finding: Finding) -> Finding:
 
 
 def path_shortener(run: Run) -> Callable[[str], str]:
-    """It gives two paths two names, as two targets may differ in nothing else."""
+    """A function that shortens the paths in a text. Different paths stay different, as they may tell targets apart."""
     working = Path(next((t.facts["folder"] for t in run.targets.values() if "folder" in t.facts), Path.cwd()))
     # Exporters name nodes like paths, and remarks quote those names.
     quoted = (found for remark in run.all_remarks() for found in re.finditer(r"'((/[^'/]+)[^']*)'", remark.text))
@@ -73,7 +73,7 @@ def _path_pattern(run: Run, working: Path) -> re.Pattern[str]:
 
 
 def _relative(path: Path, working: Path) -> str:
-    """Empty if the way there would spell out much of the absolute path, or the name of the user's home."""
+    """The relative path. It is empty if it would reveal much of the absolute path, or the name of the user's home."""
     shared = Path(os.path.commonpath([path, working]))
     is_near = (shared == working or len(shared.parts) > 2) and shared.name and shared not in _home().parents
     return os.path.relpath(path, working) if is_near else "~" * (path == _home())
@@ -89,7 +89,7 @@ def _elided(path: str, taken: set[str]) -> str:
 
 
 def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
-    """With every text in it changed. What stays the same is the same object, so what is cached for it holds."""
+    """The value with `change` applied to every text in it. An unchanged part stays the same object, for its caches."""
     if isinstance(value, str):
         changed: Any = change(value)
     elif isinstance(value, dict):

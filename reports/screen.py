@@ -24,12 +24,12 @@ def height(lines: Iterable[Text]) -> int:
 
 
 def fitting(blocks: Sequence[Block], rows: int) -> int:
-    """How many of the first blocks fit in so many rows."""
+    """How many of the first blocks fit in this many rows."""
     return sum(total <= rows for total in accumulate(map(height, blocks)))
 
 
 class Screen:
-    """It hands out rows. The parts ask in the order of their importance, which need not be that of printing."""
+    """A screen hands out its rows. The parts ask in order of importance, and may be printed in another order."""
 
     def __init__(self, verbose: bool, closing: Block) -> None:
         self.verbose = verbose
@@ -44,7 +44,7 @@ class Screen:
     def cut(
         self, blocks: Sequence[Block], rows: int, noun: str, note: Callable[[int], str] | None = None
     ) -> list[Text]:
-        """The first blocks, and a line that counts the others. `note` adds to it, given how many are shown."""
+        """The blocks that fit, and a line that counts the rest. `note`, given the number shown, adds to that line."""
         if fitting(blocks, rows) == len(blocks):
             return [line for block in blocks for line in block]
         shown, self.is_cut = fitting(blocks, rows - 1), True
@@ -55,5 +55,5 @@ class Screen:
     def part(
         self, blocks: Sequence[Block], rows: int, noun: str, note: Callable[[int], str] | None = None
     ) -> list[Text]:
-        """An empty line and then the blocks, in at most so many rows. A part without blocks takes none."""
+        """An empty line and then the blocks, in at most `rows` rows. A part without blocks takes no row."""
         return self.take([Text(), *self.cut(blocks, max(rows, LEAST_ROWS) - 1, noun, note)]) if blocks else []

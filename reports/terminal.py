@@ -1,4 +1,4 @@
-"""One run, or how two differ, as terminal text. Nothing here is markup: text from a target or a user stays text."""
+"""A run, or the difference of two, as terminal text. Text from a target or a user is never read as markup."""
 
 import shlex
 from collections import Counter
@@ -23,7 +23,7 @@ _STYLES = {"high": "bold red", "medium": "bold yellow", "low": "bold"}
 
 
 def report(run: Run, out: Path, verbose: bool = False) -> list[Text]:
-    """The verdict is the last line. Unless `verbose`, or the run replayed one case, it all fits on one screen."""
+    """The report ends with the run's result. It fits on one screen, unless `verbose` or one case was replayed."""
     closing = [Text(f"{wording.extent(run)}. Results are in {printable(str(out))}")]
     if run.reported() or not run.shortfalls():
         closing.append(Text(wording.headline(run), "bold red" if run.exit_code() else "bold green"))
@@ -48,7 +48,7 @@ def report(run: Run, out: Path, verbose: bool = False) -> list[Text]:
 def difference_report(
     difference: Difference, old: tuple[Run, Path], new: tuple[Run, Path], shortfalls: Sequence[str], verbose: bool
 ) -> list[Text]:
-    """Each run comes with its folder. The counts are the last line."""
+    """The report of `diff`, which ends with the counts. `old` and `new` are each a run and its folder."""
     groups = {
         "fixed": (old, difference.fixed),
         "unchanged": (new, difference.unchanged),
@@ -75,7 +75,7 @@ def difference_report(
 
 @dataclass(frozen=True)
 class _Findings:
-    """It puts findings of one run on a screen. A `label` says how they stand, such as "known"."""
+    """This puts the findings of one run on a screen. A `label`, such as "known", goes before each heading."""
 
     screen: Screen
     run: Run
@@ -89,7 +89,7 @@ class _Findings:
         return self.screen.take(line for block in blocks[:shown] for line in block), entries[shown:]
 
     def listed(self, entries: Sequence[Reported], label: str, rows: int) -> list[Text]:
-        """A line for each that fits. The last line has the hits of the others, so that all hits add up."""
+        """A line for each finding that fits. The last line has the hits of the rest, so that all hits add up."""
         if self.screen.verbose:
             return [line for entry in entries for line in self._in_full(entry, label, rows)]
 
@@ -173,7 +173,7 @@ def _table(run: Run) -> list[Block]:
     def row(name: str, texts: Sequence[str], style: str = "") -> Text:
         return Text(name.ljust(room) + "".join(map(str.rjust, texts, widths)), style)
 
-    # A long version gives way, but a target's own text never does, because two may differ only at their ends.
+    # A long version is cut, but a target's own text never is, because two targets may differ only at their ends.
     rows = [[row(one_line(wording.with_version(run, t), max(room, len(t) + 4)), cells[t])] for t in run.targets]
     return [[row("", heads, "bold"), *rows[0]], *rows[1:]]
 

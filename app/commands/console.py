@@ -10,7 +10,7 @@ from nnconform.graph.prose import one_line
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """A reader that has gone, as with `| head`, must change neither the files nor the exit code."""
+        """If the reader closes the pipe, as `| head` does, the files and the exit code must stay the same."""
         self.quiet = True
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 

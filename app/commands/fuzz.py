@@ -44,7 +44,7 @@ def fuzz(
         say(f"the run in {options.out} has no case left to run; leave out --resume to start a new one")
         return Exit.COULD_NOT_TEST
     (request,), judged_before = run.requests, {text: tally.valid_judged for text, tally in run.tallies.items()}
-    # A run that named no target goes on with those that it had.
+    # If the user named no target, a resumed run keeps the targets that it started with.
     targets = request.targets or tuple(text for text in run.targets if text not in run.against)
     known = Path(request.baseline) if request.baseline else None
     options = replace(options, targets=targets, baseline=known, timeout=options.timeout or request.timeout)
@@ -76,7 +76,10 @@ def _begun(asked: Request) -> Run:
 
 
 def _resumed(asked: Request, out: Path) -> Run:
-    """Flags may be left out or repeated. Only the time may change. The run stays `finished` if nothing is left."""
+    """Load the stored run, and refuse any flag but `--time` that differs from it.
+
+    The run that is returned stays `finished` if it has no case left.
+    """
     run = load_run(out)
     if run.merged or run.requests[0].command != "fuzz":
         raise InputError(f"--resume goes on with a run of `fuzz`, and {out} holds something else")

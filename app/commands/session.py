@@ -1,4 +1,4 @@
-"""What every command that judges cases does around them: the baseline, the targets, signals, files and the report."""
+"""What all judging commands share: loading the baseline, starting the targets, signals, saving and reporting."""
 
 import os
 import signal
@@ -45,7 +45,10 @@ class Options:
     """Each rule has the name of its target, or an empty name if it is for all targets."""
 
     def sparing(self, paths: Sequence[Path]) -> "Options":
-        """Running findings again must not replace the run that they came from."""
+        """The options with `out` moved to a subfolder, if one of these paths is a finding of the run in `out`.
+
+        Otherwise replaying a finding would replace the run that it came from.
+        """
         out = self.out
         while any(_holds_findings_of(path.resolve(), out.resolve()) for path in paths):
             out /= "replay"
@@ -83,7 +86,7 @@ class Session:
         self._closing.close()
 
     def enlist(self) -> list[Target]:
-        """The targets that start. From here on a signal only marks the run as interrupted."""
+        """Start the targets, and return those that are ready. After this, a signal only marks the run interrupted."""
         started = enlist(self.run, self._specs, say, self._options.timeout)
         targets = [self.baseline.applied_to(self._configured(target)) for target in started]
         if self._old and targets:
@@ -124,7 +127,7 @@ class Session:
         self._progress.update()
 
     def finish(self) -> int:
-        """Call it once every child process has ended, so that their CPU time counts."""
+        """Write the reports and return the exit code. Children's CPU time counts only if they have ended by now."""
         self._live.close()
         self._count_cpu()
         self.run.finished = True

@@ -48,7 +48,7 @@ def accept(folders: Sequence[Path], baseline: Path | None, reason: str, link: st
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """Commands take turns. The lock is on the folder, as a lock file would litter the user's repository."""
+    """Let one command at a time write. The folder is locked, as a lock file would litter the user's repository."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -59,7 +59,7 @@ def _locked(folder: Path) -> Iterator[None]:
 
 def report(folders: Sequence[Path], out: Path, fail_on: Severity | None, verbose: bool) -> int:
     runs = [load_run(folder) for folder in folders]
-    # A run that only gets its pages stays as it is, so that it can still be resumed.
+    # A single run that is reported into its own folder is not merged, so that it can still be resumed.
     in_place = [folder.resolve() for folder in folders] == [out.resolve()]
     run = runs[0] if in_place else merge(runs)
     with open_directory(out, goes_on=in_place) as directory:

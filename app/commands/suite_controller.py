@@ -34,7 +34,7 @@ class _ByBlock(LoadScopeScheduling):  # type: ignore[misc]
 
 
 class Controller:
-    """Creating it starts the targets. Call `finish` when pytest has ended."""
+    """Creating a controller starts the targets. Call `finish` when pytest has ended."""
 
     def __init__(self, session: Session, selection: Selection, on_progress: Callable[[], None] = lambda: None) -> None:
         self._session, self._run, self._on_progress = session, session.run, on_progress
@@ -47,7 +47,7 @@ class Controller:
         self._headlines: set[str] = set()
         self._expected, self._done = len(selection.cases), 0
         self._started = self._next_tick = time.monotonic()
-        for number in _SIGNALS:  # The session puts the first handlers back.
+        for number in _SIGNALS:  # The session restores the original handlers when it closes.
             signal.signal(number, self._interrupt)
 
     def _interrupt(self, *_: object) -> None:

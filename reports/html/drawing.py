@@ -11,7 +11,7 @@ from nnconform.graph.validity import defects
 BOX_HEIGHT = 44
 _ROW_HEIGHT = 76
 _CHARACTER_WIDTH = 7.4
-"""Of a monospace font at 12 px."""
+"""The width of one character in a monospace font at 12 px."""
 _GAP = 16
 _MARGIN = 12
 
@@ -19,14 +19,14 @@ _MARGIN = 12
 @dataclass(eq=False)
 class Box:
     role: str
-    """input, constant, node or output; or lane, which keeps room for an edge to pass through a row."""
+    """One of input, constant, node, output and lane. A lane keeps room for an edge to pass through a row."""
     title: str = ""
     detail: str = ""
     at_fault: bool = False
     sources: list["Box"] = field(default_factory=list)
     row: int = 0
     x: float = 0.0
-    """Of its middle."""
+    """The horizontal position of the box's middle."""
 
     @property
     def y(self) -> int:
@@ -64,7 +64,7 @@ def draw(graph: Graph, wrong_output: str | None = None) -> Drawing:
 
 
 def _boxes(graph: Graph, wrong_output: str | None) -> list[Box]:
-    """Each comes after its sources."""
+    """A box for each operand, node and output. Each box comes after its sources."""
     invalid, by_name = {node.output for node, _ in defects(graph)}, {}
     for name, type_ in graph.operands.items():
         role = "constant" if name in graph.constants else "input"
@@ -83,10 +83,10 @@ def _boxes(graph: Graph, wrong_output: str | None) -> list[Box]:
 
 
 def _in_rows(boxes: Sequence[Box]) -> list[list[Box]]:
-    """Every edge then joins one row to the next."""
+    """Give each box a row, and add lanes so that every edge joins one row to the next."""
     for box in boxes:
         box.row = max((source.row + 1 for source in box.sources), default=0)
-    for box in reversed(boxes):  # Sink each to just above its first reader, which keeps the edges short.
+    for box in reversed(boxes):  # Each box moves down to just above its first reader, to keep the edges short.
         box.row = min((reader.row - 1 for reader in boxes if box in reader.sources), default=box.row)
     lanes: dict[tuple[Box, int], Box] = {}
     for box in boxes:
@@ -101,7 +101,7 @@ def _in_rows(boxes: Sequence[Box]) -> list[list[Box]]:
 
 
 def _place(rows: Sequence[list[Box]], width: int) -> None:
-    """From the bottom up, each row in the order of the ports that it feeds, so that few edges cross."""
+    """Place the rows from the bottom up. Boxes take the order of the ports that they feed, so that few edges cross."""
     ports: Mapping[Box, list[float]] = {box: [] for row in rows for box in row}
     for row in reversed(rows):
         left = (width - _row_width(row)) / 2

@@ -15,9 +15,9 @@ from nnconform.oracles.expectation import bounds_of
 
 MOST_ROWS, MOST_COLUMNS = 16, 32
 MOST_WITH_VALUES = 8
-"""Rows, and columns."""
+"""Cells show their values only if the map has at most this many rows and columns."""
 LEVELS = {"right": "", "off by under 0.1%": "∙", "off by under 10%": "+", "off by 10% or more": "✕"}
-"""Each has a mark, so that it can be told without colour."""
+"""Each level has a mark, so that a reader can tell them apart without colour."""
 _RELATIVE_ERRORS = (1e-3, 1e-1)
 
 
@@ -40,7 +40,7 @@ class HeatMap:
 
 
 def heat_map(finding: Finding, target: TargetInfo) -> HeatMap | None:
-    """None unless there are values to compare, element by element."""
+    """The map of the wrong output, or None if it has no wrong element or cannot be compared element by element."""
     evidence = finding.evidence
     expected, actual = evidence.expected, evidence.actual
     if expected is None or actual is None or (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
@@ -57,7 +57,7 @@ def heat_map(finding: Finding, target: TargetInfo) -> HeatMap | None:
 
 
 def _levels(expected: Array, actual: Array) -> Array:
-    """A NaN is sorted after the last bin."""
+    """Each element's position in `LEVELS`, if it is wrong. A NaN gets the worst level."""
     with np.errstate(all="ignore"):
         right = expected.astype(np.float64)
         return np.asarray(1 + np.digitize(np.abs((actual - right) / right), _RELATIVE_ERRORS))

@@ -1,4 +1,4 @@
-"""The pages that tell of a whole run."""
+"""The pages that report on a whole run: `report.html`, `junit.xml` and `summary.md`."""
 
 from functools import cache
 from importlib.metadata import version
@@ -49,11 +49,14 @@ def _template() -> jinja2.Template:
 
 
 def _shown(value: object) -> object:
-    """Escaping leaves control characters and lone surrogates as they are. What a macro gives is already done."""
+    """Make a string printable, as HTML escaping leaves control characters and lone surrogates alone.
+
+    A macro's output is not a plain `str`, and has been through this already.
+    """
     return printable(value) if type(value) is str else value
 
 
 def _as_it_failed(finding: Finding) -> Graph:
-    """Sizes may change from one run to the next."""
+    """The graph with the sizes of the run that failed, because a dynamic size differs between runs."""
     graph = finding.case.graph
     return with_true_shapes(graph, finding.case.runs[finding.evidence.run]) if graph.dynamic else graph
