@@ -27,10 +27,10 @@ class Choices(Protocol):
         """True with this probability."""
 
     def usually(self, answer: bool) -> bool:
-        """The given answer, though a source that shrinks may overrule it. False must lead to the smaller case."""
+        """Return `answer`, though a source that shrinks may return the opposite. False must give the smaller case."""
 
     def part(self, build: Callable[[], T]) -> T:
-        """Calls `build`. A source that shrinks can make all of its choices plain without disturbing any others."""
+        """Call `build`. A source that shrinks can make all the choices in it plain, without disturbing any others."""
 
     def values(self, fill: Fill, size: int) -> Array:
         """The elements of one tensor. A source that shrinks may repeat some, round them away from zero, or use 1."""

@@ -43,9 +43,9 @@ class Draft(Builder):
         self.dropped: set[str] = set()
         """The first result of each node that the finished graph leaves out."""
         self.keeps_samples = choose.usually(True)
-        """Whether the input that replaces a dropped node has values of that node's operands, rather than ones."""
+        """If True, the input that replaces a dropped node takes values from that node's operands. Else it has ones."""
         self._longest_axis = ROOMY_ELEMENTS if choose.usually(True) else 2
-        """This shortens every axis without changing a choice. To turn a trait off would shift the later choices."""
+        """Shrinking this shortens every axis. Turning a trait off would too, but it would shift the later choices."""
         self._equal_size = choose.between(2, 4)
 
     def step(self, build: Callable[[], str]) -> str:

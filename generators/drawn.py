@@ -22,7 +22,7 @@ _LEAST_POOL = 16
 
 @cache
 def _integers(count: int) -> st.SearchStrategy[int]:
-    """They start at 1, as Hypothesis takes a small integer that starts at 0 for a `one_of` and shrinks it slowly."""
+    """The integers from 1 up. Hypothesis takes a small range that starts at 0 for a `one_of`, and shrinks it slowly."""
     return st.integers(1, count)
 
 

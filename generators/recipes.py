@@ -24,7 +24,7 @@ class Recipe:
     start: Callable[[Draft], Shape] | None = None
     """It chooses a shape for a new main operand, where not every shape would do."""
     composite: bool = False
-    """The op multiplies several times in any order. Extreme values could overflow in some orders, so it gets none."""
+    """The op multiplies several times, in any order. It gets no extreme values, as some orders would overflow."""
 
 
 NOT_FINITE = frozenset(("NaN", "infinities"))

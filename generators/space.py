@@ -10,7 +10,7 @@ from nnconform.graph.model import DTYPES
 from nnconform.graph.ops.table import OPS
 
 GENERATOR = 2
-"""This number names which cases a seed gives. Raise it with any change that makes a seed give other cases."""
+"""The version of the generator. Raise it with any change that makes a seed give other cases."""
 MAX_NODES = 64
 DEFAULT_NODES = (1, 6)
 

@@ -18,12 +18,12 @@ from nnconform.graph.text import case_lines
 
 INVALID_SHARE = 1 / 8
 DRAWN_EVERY = 16
-"""Hypothesis draws one case in this many of a batch. It takes several times as long as the seeded source."""
+"""In a batch, Hypothesis draws one case in this many. It takes several times as long as the seeded source."""
 _EXAMPLES_PER_RUN = 7
 """In a run of ten examples or more, Hypothesis would keep the first tenth of them small."""
 _TRIES_PER_CASE = 4
 _MOST_DROPPED = 1000
-"""A source is given up after this many cases in a row were left out."""
+"""A source stops once `--without` has left out this many of its cases in a row."""
 
 IsLeftOut = Callable[[Case, tuple[str, ...]], bool]
 

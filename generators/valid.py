@@ -37,7 +37,7 @@ def grow(choose: Choices, space: Space) -> Draft:
 
 
 def _adjusted(choose: Choices, space: Space, swarm: Swarm, motifs: list[Step]) -> Swarm:
-    """The swarm with a count of nodes and traits that suit its ops and the motifs."""
+    """The swarm, with its count of nodes and its traits changed to suit its ops and the motifs."""
     nodes, traits = max(swarm.nodes, node_count(motifs)), swarm.traits
     if motifs and choose.chance(0.5):  # When motifs stand alone, no other node can get them declined or mask them.
         nodes = max(space.nodes[0], node_count(motifs))
@@ -111,7 +111,7 @@ def _drop_nodes(draft: Draft) -> None:
 
 
 def _sample(operands: list[Array], result: TensorType) -> Array:
-    """Values that can stand for a result. They come from an operand that is not plain, as a failure may need those."""
+    """Values to replace a result. They come from an operand that is not all ones, as a failure may need its values."""
     storage = STORAGE[result.dtype]
     telling = (values for values in operands if values.dtype == storage and (values != 1).any())
     return np.resize(next(telling, np.ones(1, storage)), result.shape)

@@ -22,7 +22,7 @@ _SPECIAL_FLOATS = {
 _MODERATE_EXTREMES = (1e-6, 1e-3, 17.0, 50.0, 87.0, 100.0, 1e4)
 _EXTREMES = (1e-40, 1e-30, *_MODERATE_EXTREMES, 1e10, 1e30, 3e38)
 _FLOODED_SHARE = 0.12
-"""This share of the tensors with special values holds just one of them, which exposes a loop's initial value."""
+"""This share of the tensors with special values is filled with one such value, to expose a loop's initial value."""
 
 
 def _signs(rng: Generator, size: int) -> Array:

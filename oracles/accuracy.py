@@ -1,4 +1,4 @@
-"""The accuracy rule of each op, and the model that carries them through a graph."""
+"""The accuracy rule of each op, and the function that carries error bounds through a graph by those rules."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial

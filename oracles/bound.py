@@ -24,7 +24,7 @@ class Format:
 
     @cached_property
     def wide(self) -> np.dtype[Any]:
-        """The type that the model computes in."""
+        """The wider type in which bounds are computed."""
         return np.dtype(np.longdouble if self.storage.itemsize == 8 else np.float64)
 
 
@@ -32,7 +32,7 @@ def _format(storage: np.dtype[Any]) -> Format:
     if storage.kind == "f":
         info = np.finfo(storage)
         return Format(float(info.eps) / 2, float(info.tiny), float(info.max), 2 / float(info.eps), storage)
-    # Where long double is only a double, as on macOS, the model itself is exact only up to 2^53.
+    # Where long double is only a double, as on macOS, the bounds themselves are exact only up to 2^53.
     largest = 2.0 ** min(62, np.finfo(np.longdouble).nmant) if storage.itemsize == 8 else 2.0**31 - 1
     return Format(0.0, 0.0, largest, np.inf, storage)
 
@@ -43,7 +43,7 @@ _BY_STORAGE = {format_.storage: format_ for format_ in FORMATS.values()}
 _NO_ERROR = np.zeros(())
 
 DIVISION_ROUNDINGS = 6
-"""3 ULPs, as in OpenCL's embedded profile. A Newton step on an estimated reciprocal stays inside that."""
+"""A division may be off by 3 ULPs, as in OpenCL's embedded profile. That admits a Newton step on a reciprocal."""
 
 
 @dataclass
@@ -69,7 +69,7 @@ class Bound:
         if self.whole or not self.roundings or not self.format.unit:
             return self.error
         growth: float = np.expm1(self.roundings * self.format.unit)
-        # With one rounding there is nothing to reorder, so it is relative to the result even if that cancels.
+        # One rounding cannot be reordered, so its error is relative to the result, even if the terms cancel.
         size = self.magnitude if self.roundings > 1 else np.fmin(self.magnitude, np.abs(self.value))
         return np.asarray(self.error + growth * (size + self.error))
 
@@ -228,7 +228,7 @@ def reciprocal(a: Bound) -> Bound:
     value = 1 / a.value
     error = radius / (size * (size - radius)) + a.format.tiny
     inverse = closed(a.format, value, error, a.unconstrained | ((radius >= size) & ~known_zero))
-    # Its own rounding cannot change its sign, so it goes into the error and not into the run.
+    # Rounding cannot change a reciprocal's sign, so it is added to `error` and not counted in `roundings`.
     error = inverse.error + DIVISION_ROUNDINGS * a.format.unit * (inverse.magnitude + inverse.error)
     return Bound(a.format, inverse.value, error, inverse.magnitude, _is_tame(value, error))
 

@@ -64,7 +64,7 @@ def power(base: Bound, exponent: Bound) -> Bound:
     error = np.abs(value) * np.expm1(spread) + base.format.tiny
     exact_zero = (x == 0) & (base.radius == 0) & (y >= exponent.radius) & ((y > exponent.radius) | (y == 0))
     error = np.where(exact_zero, base.format.tiny + 16 * eps * value, error)
-    # Around zero the logarithm says nothing, but a whole power is still small there.
+    # Near zero the logarithm gives no bound, but a power with a positive whole exponent is still small there.
     near_zero = (base.radius >= x) & ~exact_zero
     is_small = near_zero & (exponent.radius == 0) & (y == np.rint(y)) & (y > 0)
     error = np.where(is_small, np.abs(value) + (x + base.radius) ** y * (1 + 64 * eps * y) + base.format.tiny, error)

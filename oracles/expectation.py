@@ -1,4 +1,4 @@
-"""What a case must give, and which oracles stand behind that."""
+"""What a case must give, and which oracles confirm that."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -40,9 +40,9 @@ class Expectation:
     confirmations: Mapping[str, Runs] = field(default_factory=dict)
     """The result of each oracle that lies within the bounds. It is empty for an oracle that refuses, as it should."""
     disputes: Mapping[str, str] = field(default_factory=dict)
-    """What each other oracle did instead."""
+    """What each oracle that does not confirm the bounds did instead."""
     doubt: str = ""
-    """Why nothing can be asked of a target, if so."""
+    """The reason why no target can be judged on this case. It is empty if a target can be."""
     broke_an_oracle: bool = False
     slack: Sequence[Slack] = ()
     precision: str = "float32"
@@ -53,7 +53,7 @@ class Expectation:
 
     @property
     def result(self) -> Runs:
-        """Empty if the graph must be refused."""
+        """The result of the first oracle that confirms the bounds. It is empty if the graph must be refused."""
         return next(iter(self.confirmations.values()), ())
 
     def mismatch(self, runs: Runs) -> Mismatch | None:
@@ -74,12 +74,13 @@ class Expectation:
         return None
 
     def why_unchecked(self, runs: Runs, kin: str = "") -> str:
-        """Why it proves nothing that a result lies within the bounds; empty if it does prove something.
+        """The reason why a result inside the bounds still cannot count as passed. It is empty if the result can.
 
-        An element that equals an oracle's is checked whatever its bound, unless that oracle is the target's `kin`.
+        An element that equals an oracle's counts as checked whatever its bound, unless that oracle is the target's
+        `kin`.
         """
         graph, witnesses = self.case.graph, [result for name, result in self.confirmations.items() if name != kin]
-        # What a target declares that it may be off by is right by definition, however much that is.
+        # An error within the target's slack is allowed by definition, so slack never makes a bound too wide.
         own_bounds = bounds_of(self.case, (), self.precision) if self.slack else self.bounds
         outputs = [(run, at, name) for run in range(len(own_bounds)) for at, name in enumerate(graph.outputs)]
         specified = []
@@ -134,7 +135,10 @@ def model_values(case: Case) -> list[dict[str, Array]]:
 
 
 def bounds_of(case: Case, slack: Sequence[Slack] = (), precision: str = "float32") -> list[dict[str, Bound]]:
-    """The bound of every tensor before the defect, in each run. This asks no oracle, and may raise `Undefined`."""
+    """For each run, the bound of every tensor up to the first invalid node.
+
+    This asks no oracle, and may raise `Undefined`.
+    """
     invalid = {node.output for node, _ in defects(case.graph)}
     nodes = list(takewhile(lambda node: node.output not in invalid, case.graph.nodes))
     return [
@@ -146,8 +150,10 @@ _plain_bounds = lru_cache(maxsize=4)(bounds_of)
 
 
 def _is_wide(bound: Bound, type_: TensorType, precision: str) -> Array:
-    """An element that has cancelled to nearly nothing is held to the size of the others. One that is left open has
-    no wrong answer, and so is not wide.
+    """Which elements have a bound that is too wide to tell right from wrong.
+
+    An element near zero is measured against the mean size of the elements. An unconstrained element has no wrong
+    answer, so its bound is never too wide.
     """
     sizes = np.abs(np.where(np.isfinite(bound.value) & ~bound.unconstrained, bound.value, 0))
     size = _QUANTIZED_SIZE if type_.quant else np.maximum(sizes, (sizes / sizes.size).sum())

@@ -18,7 +18,7 @@ def _load() -> tuple[Any, Any]:
     settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     settings.intra_op_num_threads = settings.inter_op_num_threads = 1
     settings.log_severity_level = 4
-    # None of these pays in a session that runs twice.
+    # These optimizations cost more than they save in a session that runs only twice.
     settings.enable_cpu_mem_arena = settings.enable_mem_pattern = False
     settings.add_session_config_entry("session.disable_prepacking", "1")
     return ort, settings
@@ -31,7 +31,7 @@ def version() -> str:
 def run(case: Case) -> list[list[Array]]:
     (ort, settings), model = _load(), to_onnx(case.graph)
     try:
-        # Without the fallback, which would try again and say so on standard output.
+        # The fallback is off, because it would try again and say so on standard output.
         session = ort.InferenceSession(model, settings, ["CPUExecutionProvider"], enable_fallback=0)
         return [session.run(None, inputs) for inputs in case.runs]
     except ort.capi.onnxruntime_pybind11_state.NotImplemented as error:

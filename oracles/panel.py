@@ -1,4 +1,4 @@
-"""Putting a case to both oracles."""
+"""Asking both oracles what a case gives."""
 
 import atexit
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,7 @@ from nnconform.oracles.accuracy import may_be_undefined
 from nnconform.oracles.service import ORACLES, Answer, Broke, Runs, Service
 
 PATIENCE_SECONDS = 20
-"""An oracle hangs if it takes this long, and one more second for every `_SMALL_ELEMENTS` of the graph."""
+"""An oracle counts as hanging after this long, plus one second for every `_SMALL_ELEMENTS` in the graph."""
 _SMALL_ELEMENTS = 100_000
 
 SERVICE = Service()
@@ -32,7 +32,10 @@ def consult(case: Case) -> dict[str, Answer]:
 
 
 def consult_ahead(cases: Iterable[Case]) -> None:
-    """Each oracle takes a fifth less time if it runs case after case, and keeps the processor's caches to itself."""
+    """Ask about many cases at once, and keep the answers for `consult`.
+
+    An oracle takes a fifth less time when it runs case after case, because it keeps the processor's caches to itself.
+    """
     ready = [
         case
         for case in cases

@@ -1,4 +1,4 @@
-"""The process in which the oracles run, so that one that crashes or hangs takes only its case with it."""
+"""The oracles run in a process of their own, so that a crash or a hang in one of them costs only one case."""
 
 import contextlib
 import ctypes
@@ -32,7 +32,7 @@ class Broke:
 
 
 Answer = Runs | Broke | None
-"""None if the oracle refuses the graph, and no runs if it has no kernel for it."""
+"""An answer is None if the oracle refuses the graph, and is empty if the oracle has no kernel for it."""
 
 
 class Service:
@@ -46,7 +46,7 @@ class Service:
         if not self._child:
             ours, theirs = socket.socketpair()
             with theirs:
-                # In its own session, so that Ctrl-C does not look like a crash.
+                # The process gets its own session, so that Ctrl-C does not look like a crash.
                 self._child = subprocess.Popen(
                     [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
                     stdin=subprocess.DEVNULL,
@@ -103,7 +103,7 @@ def serve(connection: Connection) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:
         connection.send({name: oracle.version() for name, oracle in ORACLES.items()})
-        gc.freeze()  # Or every full collection would walk all that was imported.
+        gc.freeze()  # Otherwise every full collection would walk all that was imported.
         while True:
             oracles, cases = connection.recv()
             connection.send([[_answer(oracle, case) for case in cases] for oracle in oracles])

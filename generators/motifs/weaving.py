@@ -46,9 +46,10 @@ class Weaver:
         return self._built[name]
 
     def _input(self, reader: str, constant: bool) -> str:
-        """The motif's input is the latest tensor, or else a new one that suits the step which takes the fewest ranks.
+        """The motif's input, which is the latest tensor or a new one.
 
-        A tail takes the latest tensor whenever it can, and any other motif does so half the time.
+        A tail takes the latest tensor whenever it can, and any other motif does so half the time. A new tensor is made
+        to suit the step that accepts the fewest ranks.
         """
         draft = self._draft
         ops = [[op for op in map(op_of, choices) if draft.space.dtypes_of(op)] for choices in self._choices.values()]

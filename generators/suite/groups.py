@@ -51,7 +51,7 @@ _GROUPS: Mapping[str, tuple[Callable[[], Iterator[Outline]], int]] = {
     "invalid": (invalid, 13),
     "broadcast": (compatible, 149),
 }
-"""The number is a stride. The quick suite takes the cases at that stride, and the first case of each op."""
+"""Each group has a stride N. The quick suite takes every Nth case of the group, and the first case of each op."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,7 @@
-"""Each op runs alone, on every pair of a type, a form, a way to hold operands and a kind of data."""
+"""Each op runs alone. Its cases cover every pair of a type, a form, a way to hold operands and a kind of data.
+
+A form gives the shapes of the operands, and the attributes that go with those shapes.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
@@ -54,7 +57,7 @@ _POOL = [_form((1, 5, 6, 5), kernel=(3, 3)), _form((2, 4, 5, 2), kernel=(2, 3)),
 
 
 def _each(ops: str, dtypes: Sequence[str], forms: Sequence[Step], **factors: Sequence[Any]) -> Iterator[Outline]:
-    """A factor is a field of `Outline`, or else an attribute."""
+    """The cases of these ops that cover all pairs of factors. A factor is a field of `Outline`, or an attribute."""
     # The factors that a runtime may lack come first, so the cases that it declines are consecutive.
     leading = {"dtype": dtypes, "held": factors.pop("held", HOLDINGS[:1]), "form": forms}
     for op, row in product(ops.split(), list(all_pairs(**leading, **factors, inferred=_BOTH))):
