@@ -54,7 +54,7 @@ class Trial(Protocol):
         """Whether a rewritten graph is valid and means the same as the case's. No kernel runs to decide that."""
 
     def kernels(self) -> str:
-        """Words for the code that remains suspect once every rewrite is ruled out."""
+        """A phrase that names the code which remains suspect once every rewrite is ruled out."""
 
 
 @dataclass(frozen=True)

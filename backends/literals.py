@@ -14,7 +14,7 @@ from nnconform.graph.prose import printable
 
 WIDTH = 96
 MOST_LISTED = 512
-"""A longer tensor is packed, as nobody reads it."""
+"""A tensor with more elements is packed in base64, as nobody would read it."""
 
 Withheld = list[str] | None
 """A private case's values go into this list of lines for a separate file, and the script only refers to them."""

@@ -29,7 +29,7 @@ _OWNERS = {name: runtime for runtime in RUNTIMES for name in runtime.kinds}
 _KINDS = {name: runtime.kinds[name] for name, runtime in _OWNERS.items()}
 _PLUG_INS = {name: kind for name, kind in _KINDS.items() if kind.locate}
 TARGETS: Mapping[str, Kind] = {name: kind for name, kind in _KINDS.items() if not kind.locate}
-"""The targets that a name alone is enough for."""
+"""The targets that need only a name, which is all but the plug-ins."""
 
 
 @dataclass(frozen=True)

@@ -42,15 +42,18 @@ class Intent:
     """The file or page in which the makers say so."""
     kind: str = "wrong-value"
     target: str = ""
-    """The name of the one target that does it, if the runtime's others must not."""
+    """If only one of the runtime's targets does this on purpose, this is its name."""
     ops: tuple[str, ...] = ()
     """The reduced case has no op but these."""
     message: str = ""
     """A part of the finding's message."""
     shows: Callable[[Array, Array], bool] = lambda expected, actual: True
-    """This tells from the first wrong output whether it is what the makers intend. After a crash `actual` is empty."""
+    """This compares the first wrong output with the expected one, and says whether the makers intend the difference.
+
+    After a crash, `actual` is empty.
+    """
     as_if: Callable[[Case], Case] | None = None
-    """This gives the case that the makers compute instead. The wrong output must be right for that one."""
+    """This gives the case that the runtime computes on purpose instead. The output must be right for that case."""
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ class Launch:
     """This undoes the runtime's documented conventions in one run's outputs."""
     env: Mapping[str, str] = field(default_factory=dict)
     slack: tuple[Slack, ...] = ()
-    """The errors beyond our usual bounds that the runtime's makers allow themselves."""
+    """How much error the runtime's makers allow beyond our usual bounds."""
     kin: str = ""
     """The name of an oracle that shares the runtime's code. Agreeing with that oracle proves nothing."""
     has: Callable[[str, str], bool] = _everything
@@ -67,7 +67,7 @@ class Launch:
     precision: str = "float32"
     """The type in which float32 tensors may be computed."""
     pace: float = NATIVE_PACE
-    """On a large graph, the target counts as hanging only if it is slower than this."""
+    """This is in multiplications a second. On a large graph, only a slower target counts as hanging."""
     facts: Mapping[str, str] = field(default_factory=dict)
     """What a script needs to know to reach the runtime without nnconform."""
     remote: bool = False

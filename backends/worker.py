@@ -57,7 +57,7 @@ class Worker:
     def start(self) -> Process:
         if self._process:
             return self._process
-        # Only a connection that has worked before is worth waiting for.
+        # A connection is tried again only if it has worked before.
         for pause in RECONNECT_PAUSES if self.launch.remote and self.version else ():
             with contextlib.suppress(Unavailable):
                 return self._greeted()
@@ -212,7 +212,7 @@ class Worker:
 
 
 def is_slow(seconds: float, timeout: float) -> bool:
-    """Whether a first call took so long that it could time out on a busy machine, or that a fork should save it."""
+    """Whether a first call was slow enough to need a warm-up: it could time out, or is too costly to repeat."""
     return seconds > min(0.5, timeout / 4)
 
 

@@ -1,4 +1,4 @@
-"""Hold a target against itself on fresh seeds. Fails if any run reports a regression, a fix or a failed check."""
+"""Run a target `--against` itself on fresh seeds. The script fails on any regression, fix or failed check."""
 
 import argparse
 import random

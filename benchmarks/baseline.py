@@ -1,4 +1,4 @@
-"""Make a baseline from one seed, and see whether it keeps other seeds green. Fails if it does not."""
+"""Make a baseline from one seed, and run other seeds with it. The script fails if one of them is red."""
 
 import argparse
 import subprocess

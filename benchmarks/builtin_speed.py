@@ -1,4 +1,4 @@
-"""Small graphs a second on each built-in backend, through its worker, compiled once and run twice each.
+"""How many small graphs a second each built-in backend's worker takes. Each graph is compiled once and run twice.
 
 Run as `python benchmarks/builtin_speed.py [GRAPHS]`.
 """

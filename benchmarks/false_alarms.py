@@ -1,7 +1,8 @@
-"""Fuzz runtimes that are right. Fails on any finding, on 1% undecided, or on under 80% supported.
+"""Fuzz runtimes that are right, to look for false alarms.
 
-It gives the memory of all its processes after a tenth of the cases and at the end. It can also give the share of
-output elements whose interval is wider than half their size, over the first cases.
+The script fails on any finding, if 1% of the cases are undecided, or if more than 20% are unsupported. It prints the
+memory of all its processes after a tenth of the cases and at the end. With `--unconstrained`, it also prints the share
+of output elements, in the first cases, whose interval is wider than half their size.
 """
 
 import argparse

@@ -1,10 +1,10 @@
 """Whether a baseline of one fault of the built-in runtime hides another fault, or a wider form of itself.
 
-Each fault is fuzzed and accepted. With that baseline, the runtime then gets each other fault as well, and runs cases
-that pass with the first fault and fail with both. One of the first ten must turn the run red.
+Each fault is fuzzed and accepted into a baseline. The runtime then gets each other fault as well, and runs cases that
+pass with the first fault but fail with both. One of the first ten such cases must turn the run red.
 
-The widest form of a fault that its baseline cannot tell apart fails every case that holds an entry's trigger. The run
-must turn red on that too, unless the fault already fails all such cases. The script fails if anything stays hidden.
+Next, the fault is widened until every case that holds an entry's trigger fails. That must turn the run red too, unless
+the fault already failed all such cases. The script fails if anything stays hidden.
 """
 
 import argparse

@@ -1,7 +1,8 @@
 """Fuzz unaided, and give the CPU-seconds until each real defect among the suite's regression cases is found.
 
-Fails if one is missed. A defect counts as found when its case matches the pattern of a reduced finding of its kind.
-That finding has three nodes at most, or no more than the case. Start-up and the reducing of every other finding count.
+A defect counts as found when its case matches the pattern of a reduced finding of its kind. That finding may have three
+nodes, or as many as the case if that is more. The time includes start-up and the reduction of every other finding. The
+script fails if a defect is missed.
 """
 
 import argparse

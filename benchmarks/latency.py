@@ -27,7 +27,7 @@ def seconds(action: Callable[[], object]) -> float:
 
 
 def triage_seconds(target: str) -> Iterator[float]:
-    """For each failing case as the fuzzer draws it, even if it repeats an earlier one."""
+    """The time to reduce and explain each failing case that the fuzzer draws, even one that repeats an earlier one."""
     with examining(target) as runner:
         space = space_of().within(runner.target.launch.has)
         for case in (case for index in range(MOST_BATCHES) for case in draw_batch(space, 1, index, BATCH_SIZE)):

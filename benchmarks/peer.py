@@ -31,14 +31,14 @@ _QUIET = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELE
 @dataclass
 class Result:
     version: str = ""
-    """Of ONNX Runtime."""
+    """The version of ONNX Runtime."""
     seconds: list[float] = field(default_factory=list)
     """The CPU time of each case that was checked."""
     bugs: Counter[str] = field(default_factory=Counter)
 
 
 def nnsmith(python: str, cpu_seconds: float, seed: int, out: Path | None = None, isolated: bool = False) -> Result:
-    """On five-node graphs. Unless each case is `isolated`, which slows it, it is started again after each crash."""
+    """Run NNSmith on five-node graphs. It is restarted after each crash, unless it runs `isolated`, which is slower."""
     result = Result()
     with tempfile.TemporaryDirectory() as scratch:
         while (left := cpu_seconds - sum(result.seconds)) > 0:
@@ -66,7 +66,7 @@ def nnsmith(python: str, cpu_seconds: float, seed: int, out: Path | None = None,
 
 
 def _described(report: Path) -> str:
-    """Its reports are not reduced, so those with one message are counted together."""
+    """One line for a report. NNSmith does not reduce its reports, so those with one message are counted together."""
     symptom = json.loads((report / "meta.json").read_text())["symptom"]
     if symptom == "inconsistency":
         return f"{symptom}: {(report / 'ops.txt').read_text()}"

@@ -1,6 +1,6 @@
 """Where the CPU time of a case goes, in a job's own loop.
 
-A warm-up comes first. What it finds is known afterwards, and so is what `--baseline` holds.
+A warm-up comes first. Its findings and the entries of `--baseline` are then known, so they are not reduced again.
 """
 
 import argparse
@@ -41,9 +41,9 @@ STAGES = {
     "sampling": [(batch, "traits_of"), (Worker, "rewrites")],
     "triage": [(Attribution, "_investigated")],
 }
-"""What is timed for each. A stage inside another belongs to the outer one."""
+"""The functions that are timed for each stage. A call inside another stage counts towards the outer one."""
 WITH_CHILDREN = ("the oracles", "recognising", "sampling", "triage")
-"""These keep the time that they make other processes spend. All the target's other time is on new cases."""
+"""These stages include the CPU time of the child processes. All other time of the children counts as the target's."""
 
 
 class Stopwatch:

@@ -1,1 +1,1 @@
-"""Arm NN: the `armnn-*` targets. They are set up from Debian's packages or a user's build, behind a C++ worker."""
+"""Arm NN: the `armnn-*` targets. A C++ worker runs them, on Debian's packages or on a user's own build."""

@@ -1,6 +1,7 @@
-"""What Arm NN and Compute Library do on purpose, and the assertions that a release build is right to lack.
+"""What Arm NN and Compute Library do on purpose, and the harmless assertions that only a debug build has.
 
-Most assertions are not here. Without them, a release build would read out of bounds or give wrong values.
+Most assertions are not listed, because they guard real defects. A release build would read out of bounds or give wrong
+values there.
 """
 
 import numpy as np
@@ -47,7 +48,7 @@ INTENTS = (
         kind="crash",
         ops=("Pow", "SquaredDifference"),
         message="numeric_cast failed casting floating point type",
-        # The cast to an integer has the same message, and without it the value would be wrong.
+        # A cast to an integer aborts with the same message, but there a release build gives a wrong value.
         shows=lambda expected, actual: bool(np.isinf(expected).any()),
     ),
     Intent(

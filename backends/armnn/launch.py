@@ -18,7 +18,7 @@ SOURCES = Path(__file__).with_name("worker")
 
 
 def launch_of(program: Program, settings: Sequence[str]) -> Launch:
-    """The worker and the program of a finding both have to be told where the dynamic backends are."""
+    """How to start the worker and a finding's program. Both have to be told where the dynamic backends are."""
     facts = {"build": program.build, "run": program.repro_command(*filter(None, [program.plugins]))}
     return replace(program.launch(encode, f"plugins={program.plugins or ''}", *settings), decode=decode, facts=facts)
 

@@ -24,7 +24,7 @@ from nnconform.graph.validity import defects, true_types
 MAX_RANK = 5
 
 _KEEP_SCALARS = {*family("unary"), *family("activation"), *family("conversion")}
-"""These copy their operand's shape."""
+"""These ops copy their operand's shape, so a scalar stays a scalar."""
 
 
 def encode(graph: Graph) -> bytes:
@@ -91,7 +91,7 @@ def _scalars(graph: Graph) -> set[str]:
 
 
 def _quants(graph: Graph) -> dict[str, Quant | None]:
-    """Each tensor's quantization. Arm NN keeps that of a bias with the tensor, where our graph derives it."""
+    """Each tensor's quantization. Arm NN stores a bias's scale in the tensor, while our graph derives it."""
     results = (name for node in graph.nodes for name in node.outputs)
     quants = {name: graph.types[name].quant for name in (*graph.outputs, *results)}
     for node in graph.nodes:

@@ -37,7 +37,7 @@ def _unsigned(axis: int, rank: int) -> int:
 
 
 def _true_shape(graph: Graph, node: Node) -> Shape:
-    """Some layers are given shapes in place of axes, so a bad axis would never reach Arm NN."""
+    """The shape of the result. A bad axis is unsupported, as these layers take shapes and would never see it."""
     try:
         return true_types(graph.types, node)[0].shape
     except Defect as defect:
@@ -75,7 +75,7 @@ def _matmul(graph: Graph, node: Node) -> Attrs:
 
 
 def _gemm(graph: Graph, node: Node) -> Attrs:
-    """It is BatchMatMul, or with an addend FullyConnected."""
+    """A Gemm becomes BatchMatMul, or FullyConnected if it has an addend."""
     (_, b, *addend), attrs = _shapes(graph, node), node.attrs
     _needs(attrs["alpha"] == 1 and (not addend or attrs["beta"] == 1), "no layer scales a matrix product")
     is_bias = addend == [(b[0 if attrs["transB"] else 1],)] and not attrs["transA"]

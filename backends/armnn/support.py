@@ -10,8 +10,8 @@ from nnconform.graph.ops.slack import Slack
 _EVERY_OP = " ".join(ROWS)
 _EVERYWHERE = {
     "float64": _EVERY_OP,
-    "int64": _EVERY_OP,  # Some layers can move it, but few can make it or use it.
-    "float32": "Gemm",  # Most have a factor or an addend that no layer takes.
+    "int64": _EVERY_OP,  # Some layers can move int64 data, but few can produce it or compute on it.
+    "float32": "Gemm",  # Most Gemm nodes have a factor or an addend that no layer takes.
     "float16": "Gemm",
     "int32": "Clip MatMul",
 }
@@ -35,7 +35,7 @@ def _winograd(tests: str) -> tuple[Slack, ...]:
     return tuple(Slack(op, reason, of_peak=1e-5) for op in ("Conv", "ConvTranspose"))
 
 
-# Compute Library allows itself more than this, such as 5% on Tanh. Only what its kernels use is granted.
+# Compute Library's tests allow more than this, such as 5% on Tanh. We allow only as much as its kernels need.
 SLACK: Mapping[str, tuple[Slack, ...]] = {
     "CpuAcc": (
         Slack("Tanh", "Compute Library's tests/validation/NEON/ActivationLayer.cpp allows it", absolute=1e-5),

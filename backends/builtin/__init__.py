@@ -1,1 +1,1 @@
-"""A small inference runtime with NEON and OpenCL backends. It shares no rule or arithmetic with its judge."""
+"""The built-in runtime, with NEON and OpenCL backends. It shares no shape rule or arithmetic with the oracles."""

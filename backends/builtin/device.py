@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from nnconform.graph.model import Array
 
 Buffer = Any
-"""Device memory, which only its own device looks into."""
+"""A buffer is device memory. Only the device that made it knows what it is."""
 
 
 class Device(Protocol):

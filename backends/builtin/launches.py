@@ -17,7 +17,7 @@ MAX_RANK = 6
 MAX_TENSORS = 6
 WALK_TENSORS = 4
 MAX_ELEMENTS = 1 << 30
-"""Kernels index with int32, and round their counts up."""
+"""The limit leaves room in an int32, with which kernels index and in which they round their counts up."""
 
 _KERNEL_OF = {"BiasAdd": "Add", "Reshape": "Copy", "Transpose": "Copy", "Concat": "Copy"}
 _ACTIVATION_CODES = {name: code for code, name in enumerate([None, *ACTIVATIONS])}
@@ -47,7 +47,7 @@ def strides(shape: Shape) -> list[int]:
 def device_axes(shape: Shape, steps: Sequence[Sequence[int]]) -> list[tuple[int, ...]]:
     """Each axis as (size, each tensor's step), in the device's order, which is the reverse of the graph's.
 
-    Neighbours that every tensor runs straight through become one axis, so that rows are as long as can be.
+    Neighbouring axes that are contiguous in every tensor are merged, so that rows are as long as possible.
     """
     axes: list[tuple[int, ...]] = []
     for size, *outer in reversed(list(zip(shape, *steps, strict=True))):

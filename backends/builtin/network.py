@@ -12,7 +12,7 @@ BROADCASTING = ARITHMETIC | COMPARISONS | LOGICAL | {"Where"}
 REDUCTIONS = frozenset({"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd"})
 CONVOLUTIONS = frozenset({"Conv", "DepthwiseConv"})
 ACTIVATIONS = ("Relu", "Relu6", "Sigmoid", "Tanh")
-"""In the order of their codes in arguments.h."""
+"""These are in the order of their codes in arguments.h."""
 UNARY = frozenset({*ACTIVATIONS, "Abs", "Neg", "Exp", "Not"})
 
 
@@ -23,7 +23,7 @@ class Layer:
     output: str
     attrs: Attrs = field(default_factory=dict)
     activation: str | None = None
-    """Applied to each result before it is stored."""
+    """The kernel applies this to each result before storing it."""
 
 
 class LayerError(ValueError):

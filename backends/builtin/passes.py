@@ -37,7 +37,7 @@ def reshaped(network: Network, name: str, shape: Shape) -> str:
 
 
 def lay_out_biases(network: Network) -> Network:
-    """Make each bias that no kernel takes an `Add` along the graph's last axis, which is the device's first."""
+    """Turn each bias that no kernel takes into an `Add` along the graph's last axis, which is the device's first."""
     return rewritten(network, BIAS_POSITION, add_bias)
 
 

@@ -1,4 +1,4 @@
-"""From a graph to a function: check, infer, optimize, plan, allocate."""
+"""Compiling a graph into a function, by checking, inferring shapes, optimizing, planning and allocating."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from nnconform.backends.builtin.network import Layer, LayerError, Network
 from nnconform.graph.model import Array, Graph, Tensors, TensorType
 
 POISON = 0xCD
-"""Fills each new buffer, so that an element that no kernel writes is wrong, and wrong in one way."""
+"""This byte fills each new buffer, so that an element that no kernel writes is wrong in the same way every time."""
 
 
 @dataclass(frozen=True)

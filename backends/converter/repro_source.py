@@ -14,7 +14,7 @@ from nnconform.graph.model import STORAGE, Graph
 
 
 def traced_source(graph: Graph, withheld: literals.Withheld) -> dict[str, Any]:
-    """Return each input's shape and type, and the lines of a function. Its x0, x1, ... are the inputs, by name."""
+    """Return each input's shape and type, and the lines of a function. Its x0, x1, ... are the inputs in name order."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     import tensorflow as tf  # The import takes seconds, so only a finding of the converter pays for it.
 

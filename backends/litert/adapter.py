@@ -105,7 +105,7 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
     xnnpack, delegate = uses_xnnpack(options), options.get("delegate", "")
     named = "the delegate" if delegate else "XNNPACK" if options.get("xnnpack") == "on" else ""
     idle = f"{named} took none of the nodes"
-    # This checks that the delegate loads. XNNPACK also prints its greeting now, and not in a crash's last words.
+    # This checks that the delegate loads. It also makes XNNPACK print its banner now, and not before a later crash.
     load(_smallest_model(), xnnpack, delegate).allocate_tensors()
 
     def check_support(model: bytes, inputs: dict[str, Any]) -> None:
@@ -119,7 +119,7 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
                 raise NotImplementedError(idle) from error
 
     def is_taken(model: bytes) -> bool:
-        """Whether the named delegate has a share in a model that the plain kernels refuse."""
+        """Whether the named delegate takes any node of a model that the plain kernels refuse."""
         with contextlib.suppress(RuntimeError, ValueError):
             interpreter = load(model, xnnpack, delegate)
             if not delegate:
@@ -143,7 +143,7 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
             try:
                 if not loaded:
                     loaded.append(load(model, xnnpack, delegate, options.get("kernels") == "reference"))
-                    if delegate:  # XNNPACK takes its share later, when tensors are allocated.
+                    if delegate:  # XNNPACK takes its nodes later, when tensors are allocated.
                         check_share()
                 _feed(loaded[0], inputs)
                 if named and not delegate:

@@ -31,7 +31,7 @@ class Program:
     plugins: Path | None
     """The folder of any libraries that the runtime loads by itself."""
     loader: Path | None
-    """A sysroot's dynamic loader, if the worker does not run on the machine's own C library."""
+    """The dynamic loader of a sysroot. It is None if the worker runs on the machine's own C library."""
     build: str
     """The shell command that builds `REPRO` as the worker was built."""
     emulator: Path | None = None

@@ -67,7 +67,7 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
                     sessions.append(load(model, inputs))
                 return infer(sessions[0], inputs)
             except Exception as error:
-                log, raised = printed_by(again)  # onert only prints the reason for an error.
+                log, raised = printed_by(again)  # onert prints the reason, and leaves it out of the error.
                 why = " ".join(log.split()) if raised and log.strip() else str(error)
                 if "No loaded backends" in why:
                     raise ImportError(f"onert cannot load the backend {backend!r}") from error

@@ -129,7 +129,7 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
         return session
 
     def placed(model: bytes, chosen: dict[str, str]) -> dict[str, list[str]]:
-        """This loads the model again, as capturing the prints of the real load would lose a crash's last words."""
+        """Which providers get nodes. This uses a second load, as capturing the log loses a crash's last words."""
         log, _ = printed_by(lambda: load(model, chosen, severity=_VERBOSE))
         return placement(log)
 

@@ -41,7 +41,7 @@ def _optimizers(trial: Trial, passing: Trial, vague: Culprit) -> Culprit:
 
 
 def _names(trial: Trial) -> tuple[str, ...]:
-    """The transformers are listed for a harmless graph, as the failing one may end the optimizer early."""
+    """The names of all optimizers. They are listed for a harmless graph, as the failing one may stop them early."""
     builder = Builder()
     harmless = builder.case(builder.node("Neg", builder.input(np.ones(1, np.float32))))
     return (*RULES.split(), *trial.shown(harmless, show="transformers"))

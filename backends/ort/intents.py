@@ -11,7 +11,7 @@ _WITH_WEIGHTS = ("Conv", "DepthwiseConv", "ConvTranspose", "FullyConnected", "Ge
 
 
 def _through_int8(weights: Array) -> tuple[Array, Array]:
-    """The weights after quantization to int8, and the scale. It spreads 255 steps over their range, with 0 in it."""
+    """The weights rounded through int8, and their scale. The 255 steps span the weights' range and 0."""
     low, high = weights.min(initial=0), weights.max(initial=0)
     scale = (high - low) / np.float32(255) or np.float32(1)
     zero = np.rint(-128 - low / scale)
@@ -19,7 +19,7 @@ def _through_int8(weights: Array) -> tuple[Array, Array]:
 
 
 def _is_only_quantized(graph: Graph, result: str) -> bool:
-    """Whether no output sees a result before a `Quantize`. The pass means to leave every other product alone."""
+    """Whether the result reaches the outputs only through a `Quantize`. The pass should change no other product."""
     unquantized = {result}
     for node in graph.nodes:
         if node.op != "Quantize" and unquantized.intersection(node.inputs):

@@ -1,4 +1,4 @@
-"""What the speed benchmarks share: CPU time with every child in it, and a target that is examined in this process."""
+"""What the speed benchmarks share: clocks that count the CPU time of every child, and a runner in this process."""
 
 import contextlib
 import gc
@@ -37,13 +37,13 @@ def start_up_seconds() -> float:
 
 
 def working_seconds(summary: dict[str, Any]) -> float:
-    """The CPU time of a run on `ort` with one job, less its start-up. Never less than the clock can tell."""
+    """The CPU time of a run on `ort` with one job, less its start-up. It is at least 0.1 s, the summary's precision."""
     return float(max(summary["cpu_seconds"] - start_up_seconds(), 0.1))
 
 
 @contextlib.contextmanager
 def examining(target: str) -> Iterator[Runner]:
-    """With the oracles loaded and the worker started, as in a job."""
+    """A runner whose oracles are loaded and whose worker is started, as in a job."""
     oracle_versions()
     gc.freeze()
     gc.set_threshold(20_000)

@@ -17,9 +17,10 @@ def mended_loop(folder: str, seed: str, isolated: bool):
     import onnx
     import onnxruntime
     import torch
-    import torch._dynamo  # Or some case would pay seconds for it, which count as start-up.
+    import torch._dynamo  # This takes seconds, which must count as start-up and not towards a case.
 
-    # Without these two, no op works with today's packages. NNSmith would cache that, so it gets a cache of its own.
+    # Without these two patches, no op works with today's packages. NNSmith caches which ops work, so it also gets
+    # a cache of its own.
     torch.onnx.export = partial(torch.onnx.export, dynamo=False)
     onnx._serialize = lambda model: model.SerializeToString()
     os.environ["XDG_CACHE_HOME"] = str(Path(sys.prefix, "nnsmith-cache", onnxruntime.__version__))
@@ -45,7 +46,7 @@ def main(folder: str, seed: str, cpu_seconds: str, isolated: str) -> None:
     while cpu_time() - start < float(cpu_seconds):
         try:
             case = loop.make_testcase(seeds.getrandbits(32))
-        except Exception:  # As NNSmith's own loop does.
+        except Exception:  # NNSmith's own loop skips such a case too.
             continue
         if not loop.validate_and_report(case):
             (report,) = Path(folder).glob(f"bug-*-{loop.status.n_bugs - 1}")

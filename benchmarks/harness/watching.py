@@ -21,7 +21,7 @@ Summary = dict[str, Any]
 
 @dataclass(frozen=True)
 class Usage:
-    """Of the command and all its descendants."""
+    """What the command and all its descendants use."""
 
     cpu_seconds: float
     mebibytes: float
@@ -37,7 +37,7 @@ def usage_of(root: psutil.Process) -> Usage:
 
 
 def watch(is_done: Callable[[Summary, Usage], bool], *arguments: object, out: Path | None = None) -> Summary:
-    """Run `fuzz`, and ask at each summary that it saves whether to stop it. Without `--cases` it has no other end."""
+    """Run `fuzz`, and ask `is_done` about each summary that it saves. Without `--cases`, only that ends the run."""
     endless = () if "--cases" in arguments else ("--time", "1000h")
     with tempfile.TemporaryDirectory() as scratch:
         out = out or Path(scratch)

@@ -8,7 +8,7 @@
 
 inline armnn::IConnectableLayer* AddConstant(const layers::Node& node, const armnn::BackendId& backend) {
     const armnn::ConstTensor tensor = node.Tensor(node.line);
-    // Optimize would hand a constant that the backend declines to CpuRef, though we never list that.
+    // If the backend declines a constant, Optimize would give it to CpuRef, although we never list CpuRef.
     std::string why;
     if (!armnn::GetILayerSupportByBackendId(backend).IsConstantSupported(tensor.GetInfo(), why)) {
         throw Unsupported("Constant", armnn::GetDataTypeName(tensor.GetDataType()), why);

@@ -12,7 +12,7 @@ def _add_bias_in_device_order(network: Network, layer: Layer) -> None:
     if bias is None:
         return
     if any(earlier.output == data and earlier.op == "FullyConnected" for earlier in network.layers):
-        # This is the shape that the device wants, but the device's axes are reversed once more.
+        # This shape is in the device's axis order. The launch reverses the axes again, which makes it wrong.
         bias = passes.reshaped(network, bias, (network.types[bias].size, 1))
     network.layers.append(Layer("Add", (data, bias), layer.output))
 

@@ -7,7 +7,7 @@ from nnconform.graph.model import Attrs, Shape, TensorType
 
 
 def accept_anything(*arguments: object) -> None:
-    """A check that nobody wrote."""
+    """This replaces a check, as if the check had never been written."""
 
 
 def trust_declared(declared: TensorType, inferred: TensorType) -> TensorType:

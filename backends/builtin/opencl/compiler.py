@@ -26,7 +26,7 @@ exec {zig} ld.lld "$@"
 """
 _POCL_WHEEL = ("Linux", "x86_64", "3.0-rc2")
 _CPU_NAME_OFFSET = 640
-"""Where that wheel's device structure points to the name of the processor."""
+"""In that wheel's device structure, this is the offset of the pointer to the processor's name."""
 
 
 def _name_unknown_processor(device: cl.Device) -> None:
