@@ -17,8 +17,8 @@ from nnconform.graph.validity import resizing_fault
 def case_behind(path: Path) -> Case | None:
     """The case.json beside a model, if the model is its export byte for byte.
 
-    The case is then the exact import. It holds what a model cannot: a second run, a defect made on purpose, and ops
-    that the format spells with several.
+    The case is then the exact import. It holds what a model cannot: a second run, a graph that is invalid on purpose,
+    and an op that the format writes as several.
     """
     with suppress(InputError, Inexpressible):
         case = load_case(path.with_name("case.json"))

@@ -110,7 +110,7 @@ def _values(slot: Slot, shape: Shape, rows: int | None, caution: int, random: np
 
 
 def _rows_indexed(source: Source) -> dict[str, int]:
-    """Find the tensors whose values end up as indices into weights, and the rows in the smallest such table."""
+    """For each tensor whose values end up as indices into weights, the number of rows in the smallest such table."""
     keeping, rows = set(_KEEPING_VALUES.split()), dict[str, int]()
     tables = dict(source.weights)
     for step in source.steps:

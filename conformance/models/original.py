@@ -58,7 +58,7 @@ def reads(target: Target, original: Original) -> bool:
 
 
 def run_as_it_is(original: Original, target: Target, stopping: Callable[[], bool]) -> tuple[Standing, str]:
-    """Return the standing, and words that follow "the file". This may raise `Unavailable` or `Interrupted`."""
+    """Return the standing, and a phrase that follows "the file". This may raise `Unavailable` or `Interrupted`."""
     if original.doubt:
         return "not compared", f"was not run, as {original.doubt}"
     if 4 * sum(output.value.nbytes for output in original.outputs) > MAX_REPLY_BYTES:

@@ -35,7 +35,7 @@ class _Trial:
 
 
 class Survey:
-    """Checks one model in a run. If `hurried`, it ends after the first stage of windows that fails the run."""
+    """A survey checks one model. If `hurried`, it ends after the first stage of windows that fails the run."""
 
     def __init__(self, model: Model, run: Run, hurried: bool = False) -> None:
         self._model, self._run, self._hurried = model, run, hurried
@@ -53,7 +53,7 @@ class Survey:
         return max(work, default=0) / target.launch.pace
 
     def batches(self, targets: Sequence[Target]) -> Iterator[Cases]:
-        """Each batch is one window. Only one job may read them, so that each is counted before the next is chosen."""
+        """Each batch is one window. Only one job may run them, as the next window depends on the earlier results."""
         run, texts = self._run, [target.text for target in targets if not target.is_old]
         for stage in self._stages:
             if self._hurried and all(self._is_red(text) for text in texts):

@@ -73,7 +73,10 @@ class TfliteReference:
 
     @staticmethod
     def evaluate(case: Case) -> Iterator[Sequence[Array]]:
-        """LiteRT comes first, so that a defect in one of its kernels is not blamed on the importer."""
+        """The case's outputs on LiteRT, and then on ONNX Runtime.
+
+        LiteRT comes first, so that a defect in one of its kernels is not blamed on the importer.
+        """
         with suppress(Inexpressible, RuntimeError, ValueError):
             yield invoke(_interpreter(to_tflite(case.graph)), dict(case.runs[0]))
         yield from OnnxReference.evaluate(case)

@@ -90,7 +90,7 @@ class _Cutter:
         self._model = model
         self._producers = {name: node for node in model.nodes for name in node.outputs}
         self._positions = {node.output: position for position, node in enumerate(model.nodes)}
-        # Attention masks hold such huge values. A result that might overflow has no bound, nor has any after it.
+        # Attention masks hold huge values. A result that might overflow has no bound, and nor does any later one.
         self._extreme = {name for name, value in model.values.items() if _is_extreme(value)}
         self._readers = defaultdict(set)
         for node in model.nodes:
@@ -98,7 +98,7 @@ class _Cutter:
                 self._readers[name].add(node.output)
 
     def window(self, nodes: Sequence[Node]) -> Window:
-        """An output keeps a fusion from firing, so an intermediate is one only if the rest of the model needs it."""
+        """The window of these nodes. An intermediate is an output only if the model needs it, as that stops fusions."""
         inside, read = {node.output for node in nodes}, {name for node in nodes for name in node.inputs}
         ordered = sorted(nodes, key=lambda node: self._positions[node.output])
         results = [name for node in ordered for name in node.outputs]
@@ -115,7 +115,7 @@ class _Cutter:
                 continue
             yield self.window([source, node])
             if source.output in self._model.activations:
-                # In the file the op before this activation is the node's neighbour.
+                # The file has this activation fused into the op before it, so there the node reads that op.
                 (op,) = self._sources(source)
                 inputs = tuple(op.output if name == source.output else name for name in node.inputs)
                 yield Window((op, replace(node, inputs=inputs)), node.outputs)
@@ -137,7 +137,7 @@ class _Cutter:
         return list(taken.values())
 
     def cover(self, done: Iterable[frozenset[str]]) -> list[Window]:
-        """The further windows that it takes for every short chain to lie whole in one."""
+        """The windows to add to those that are `done`, so that every chain of depth `OVERLAP` lies whole in one."""
         holding, windows = defaultdict(list), []
 
         def note(results: frozenset[str]) -> None:

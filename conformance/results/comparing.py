@@ -74,7 +74,7 @@ def _lost(old: Tally, new: Tally) -> int:
 
 
 def _pairs(old: Run, new: Run) -> Iterator[tuple[str, str]]:
-    """Targets pair by their text, or else by their name. If each run has only one target, those two pair."""
+    """Pair each target with one of the same text, or else of the same name. Runs of one target each always pair."""
     if len(old.targets) == len(new.targets) == 1:
         yield from zip(old.targets, new.targets, strict=True)
         return
@@ -96,7 +96,11 @@ def _victims(run: Run, entry: Reported) -> set[str]:
 
 
 def _is_still(old: Run, before: Reported, new: Run, after: Reported, has_passed: bool) -> bool:
-    """The old finding is held to what a baseline's entry would be, as far as the new run met the same cases."""
+    """Whether a finding of the new run is the same defect as one of the old run, by the rules for a baseline's entry.
+
+    If one case showed both, the message may have changed. If a case of the old finding now passes, the two must need
+    exactly the same things.
+    """
     is_reworded = bool(_victims(old, before) & _victims(new, after))
     for earlier, later in product(before.members, after.members):
         known = (

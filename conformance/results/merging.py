@@ -1,4 +1,4 @@
-"""Making one run of several."""
+"""Merging several runs into one."""
 
 from collections.abc import Sequence
 from dataclasses import fields, replace

@@ -110,7 +110,7 @@ class Run:
 
     @property
     def replayed(self) -> bool:
-        """The user chose the cases, so an invalid one counts towards `min_judged` too."""
+        """Whether this is a replay. The user then chose the cases, so invalid ones count towards `min_judged` too."""
         return {request.command for request in self.requests} == {"replay"}
 
     @property
@@ -126,7 +126,7 @@ class Run:
 
     @property
     def against(self) -> set[str]:
-        """The targets that the others were held against. What only they fail is fixed, and is no finding."""
+        """The targets of `--against`. A failure that only they have is reported as fixed, and is not a finding."""
         return {request.against for request in self.requests if request.against}
 
     def reported(self) -> list[Reported]:
@@ -161,7 +161,7 @@ class Run:
         return [entry for entry in self.reported() if entry.finding.known]
 
     def fixed(self) -> list[tuple[str, Accepted]]:
-        """The baseline's entries and the old target's defects that nothing shows any more, each with its target."""
+        """The baseline's entries and the old target's defects that no longer show, each with its target."""
         shown, tested = (
             {(fingerprint.target, finding.known) for fingerprint, finding in self.findings.items()},
             self.tested(),
@@ -191,7 +191,7 @@ class Run:
             for text in self.targets
             if self._judged(text) < self.min_judged and not self.tallies[text].error
         ]
-        # A case file replayed on whatever is installed need not be supported by all of it.
+        # If a replay names no target, it is enough that one of the ready targets judges the cases.
         if self.replayed and not self.named_targets and len(short) < len(self.targets):
             short = []
         nothing = [] if any(map(self._judged, self.targets)) else ["nothing was judged"]
@@ -203,7 +203,7 @@ class Run:
         return self.errors + (self._missing_shards() if self.merged else cut_off)
 
     def _is_cut_off(self) -> bool:
-        """A fuzzing run still counts if it stops early. A shard, the suite and a replay must run to their end."""
+        """Whether the run stopped too early to count. Only an unsharded `fuzz` run still counts if it stops early."""
         if any(request.shard[1] > 1 for request in self.requests):
             return self.interrupted or not self.finished
         return not self.finished and any(request.command != "fuzz" for request in self.requests)

@@ -70,12 +70,15 @@ RECORDS: Mapping[type, Mapping[str, Any]] = {
     Culprit: {"text": str, "before": Texts, "after": Texts, "part": Side, "names": Texts},
     Accepted: {"id": str, "title": str, "reason": str, "link": str},
 }  # fmt: skip
-"""A `Case` is a case file's object, an `Array` its type, shape and bytes, and a table whose keys are not plain text
-is a list of pairs."""
+"""A `Case` is stored as in a case file, and an `Array` as its type, shape and bytes. A table whose keys are not plain
+text is stored as a list of pairs.
+"""
 
 
 def _from_1(run: Document) -> Document:
-    """Format 1 called a fingerprint a clue, worked ids out on loading, and did not report a failure seen only once."""
+    """Format 1 called a fingerprint a clue, and stored no ids. It kept failures that it had seen only once or twice as
+    suspects, which now become findings.
+    """
 
     def fingerprint(old: Document) -> Document:
         return old | {"passes": [], "circumstance": "", "intended": "", "spares": []}

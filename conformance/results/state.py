@@ -79,7 +79,7 @@ def _record(converter: cattrs.Converter, document: dict[str, Any], record: type)
 
 
 def _needs_pairs(type_: Any) -> bool:
-    """JSON has only text for keys."""
+    """Whether a table must be stored as a list of pairs, because JSON's keys can only be text."""
     return get_origin(type_) in (dict, Counter) and get_args(type_)[0] is not str
 
 

@@ -22,13 +22,13 @@ def mark_of(case: Case) -> str:
 
 @dataclass(frozen=True)
 class Remark:
-    """Something to tell the user that no case stands for."""
+    """A note or a failed check that belongs to no case."""
 
     target: str
     """The target is empty if the remark concerns all targets."""
     text: str
     fails: bool = False
-    """It fails the run, as a new finding does."""
+    """Whether the remark fails the run, as a new finding does."""
 
 
 @dataclass
@@ -36,22 +36,24 @@ class Tally:
     statuses: Counter[Status] = field(default_factory=Counter)
     valid_judged: int = 0
     reasons: Counter[tuple[Status, str]] = field(default_factory=Counter)
-    """They are counted by their gist."""
+    """The reasons that verdicts gave, counted by status and by gist."""
     examples: dict[str, str] = field(default_factory=dict)
     """One full reason for each gist."""
     rewrites: Counter[str] = field(default_factory=Counter)
-    """What its optimizer did in a sample of the cases."""
+    """What the target's optimizer did in a sample of the cases."""
     ops: Counter[tuple[str, str, Status]] = field(default_factory=Counter)
-    """For each op and type, how many valid cases passed with it, and how many that held nothing else were declined.
-    A pair that the target is known to lack is `skipped`."""
+    """For each op and type, how many valid cases passed with it, and how many were declined that had only this pair.
+
+    A pair that the target is known to lack is counted as `skipped`.
+    """
     tests: dict[tuple[str, int], Status] = field(default_factory=dict)
     """How each case of the fixed suite ended, by its group and its number."""
     marks: dict[Status, str] = field(default_factory=dict)
     """The marks of the cases that ended in each way, joined into one string to keep them small."""
     lost: Counter[str] = field(default_factory=Counter)
-    """How many valid cases it declined that the target of `--against` passed, by the gist of the reason."""
+    """How many valid cases this target declined and the target of `--against` passed, by the gist of the reason."""
     error: str = ""
-    """Why the target could not be started."""
+    """Why the target could not be started, or became unavailable during the run."""
 
     def count(self, verdict: Verdict, valid: bool) -> None:
         self.statuses[verdict.status] += 1

@@ -1,1 +1,1 @@
-"""The fixed suite as pytest tests."""
+"""Running the fixed suite under pytest. Its cases are in `generators/suite/`."""

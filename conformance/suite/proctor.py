@@ -51,7 +51,7 @@ class Proctor:
         self._stopping = False
 
     def stop(self, *_: object) -> None:
-        """A signal handler may call it."""
+        """Stop as soon as possible. This is safe to call from a signal handler."""
         self._stopping = True
 
     def judge(self, case: SuiteCase) -> tuple[Result, list[Finding]]:
@@ -60,12 +60,13 @@ class Proctor:
             self._oracles = oracle_versions()
             gc.freeze()  # Otherwise every full collection would walk all the tests.
         known, targets = self._fingerprints[self._blocks[case.id]], tuple(runner.target for runner in self._runners)
-        place = case.number % SAMPLE  # A case's place in its batch decides whether it is a sample.
+        place = case.number % SAMPLE  # A case's place in its batch decides whether its traits are counted.
         cases = [case.build()] * (place + 1)
         batch = Batch(lambda: cases, targets, place, tuple(known))
         outcome = run_slice(batch, self._runners, lambda: self._stopping).outcome
         self._findings |= {finding.fingerprint: finding for finding in outcome.findings}
-        # The baseline's findings come with a process's first case, and must not make its block differ from another's.
+        # A process's first case also brings the baseline's findings. They are left out, so that a block gives the
+        # same findings whether or not it runs first.
         known += [finding.fingerprint for finding in outcome.findings if finding.fingerprint in outcome.hits]
         self._result = Result(outcome, self._record(case, outcome), self._oracles)
         for runner in [runner for runner in self._runners if outcome.tallies[runner.target.text].error]:

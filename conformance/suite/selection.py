@@ -23,7 +23,7 @@ class Selection:
     """One process runs a block in order, and uses nothing that another block has shown. So the findings do not
     depend on how blocks are shared among jobs and shards."""
     words: tuple[str, ...]
-    """The flags that chose the cases. They read the same on every shard's machine."""
+    """The flags that chose the cases. They hold no path, so they are the same on every shard's machine."""
 
     @property
     def cases(self) -> list[SuiteCase]:
@@ -62,7 +62,7 @@ def _case_files(folder: Path) -> dict[Path, str]:
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    """Unlike `rglob`, it does not pass over a folder that cannot be read."""
+    """Yield the files below a folder. Unlike `rglob`, this raises an error if a folder cannot be read."""
     try:
         paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     except OSError as error:

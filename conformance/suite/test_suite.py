@@ -1,4 +1,4 @@
-"""pytest --pyargs nnconform.conformance --nnconform-target T -n auto"""
+"""The test of the fixed suite. Run it with `pytest --pyargs nnconform.conformance --nnconform-target T -n auto`."""
 
 import pytest
 
