@@ -61,7 +61,7 @@ class Target:
 
 
 class Runner:
-    """`stopping` interrupts any wait for the target. `overdue` does too, unless the case is examined with `first`."""
+    """A wait for the target ends when `stopping` is true. In an experiment, it also ends when `overdue` is true."""
 
     def __init__(
         self, target: Target, stopping: Callable[[], bool] = lambda: False, overdue: Callable[[], bool] = lambda: False
@@ -74,7 +74,7 @@ class Runner:
         self._rival: Runner | None = None
 
     def unlike(self, rival: "Runner") -> "Runner":
-        """The same runner, but a case that the rival also fails is undecided."""
+        """Return a copy of this runner that calls a case undecided if the rival fails it too."""
         narrower = copy(self)
         narrower._rival = rival
         return narrower

@@ -12,7 +12,7 @@ from nnconform.oracles.expectation import model_values
 
 
 def _any_tensor(test: Callable[[Array], object]) -> Callable[[Case], bool]:
-    """The test meets the operands, the intermediate values and the results of every run."""
+    """The test is applied to the operands, the intermediate values and the results of every run."""
     return lambda case: any(test(array) for run in model_values(case) for array in run.values())
 
 

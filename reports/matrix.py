@@ -17,13 +17,13 @@ Pair = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class Standing:
+class Cell:
     state: str
     passed: int
     finding: Reported | None
 
 
-def matrix(run: Run, target: str) -> dict[Pair, Standing]:
+def matrix(run: Run, target: str) -> dict[Pair, Cell]:
     """The result has an entry for each op on every type that the op is defined on."""
     counts = run.tallies[target].ops
     passing = {(op, dtype) for op, dtype, status in counts if status == "passed"}
@@ -33,12 +33,12 @@ def matrix(run: Run, target: str) -> dict[Pair, Standing]:
             for pair in (pair for member in entry.members for pair in _blamed(member, passing)):
                 blamed.setdefault(pair, entry)
 
-    def standing(op: str, dtype: str) -> Standing:
+    def standing(op: str, dtype: str) -> Cell:
         passed, entry = counts[op, dtype, "passed"], blamed.get((op, dtype))
         if entry:
-            return Standing("known" if entry.finding.known else "fail", passed, entry)
+            return Cell("known" if entry.finding.known else "fail", passed, entry)
         is_lacking = counts[op, dtype, "unsupported"] or counts[op, dtype, "skipped"]
-        return Standing("pass" if passed else "unsupported" if is_lacking else "untested", passed, None)
+        return Cell("pass" if passed else "unsupported" if is_lacking else "untested", passed, None)
 
     return {(op.name, dtype): standing(op.name, dtype) for op in OPS.values() for dtype in op.dtypes}
 

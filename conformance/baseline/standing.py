@@ -33,9 +33,9 @@ class Baseline:
 class Standing:
     failing: dict[Entry, Finding] = field(default_factory=dict)
     fingerprints: dict[Fingerprint, Fingerprint] = field(default_factory=dict)
-    """Each fingerprint of a failing entry, with that of the entry's finding."""
+    """This maps each fingerprint of a failing entry to the fingerprint under which its hits are counted."""
     twins: list[tuple[Fingerprint, Entry]] = field(default_factory=list)
-    """These excuse only a failure that needs exactly what they need."""
+    """Even a fixed entry excuses a failure that needs exactly what one of these fingerprints needs."""
     fixed: list[Entry] = field(default_factory=list)
     declined: list[Entry] = field(default_factory=list)
     changed: list[Entry] = field(default_factory=list)
@@ -43,7 +43,7 @@ class Standing:
     regressed: list[Finding] = field(default_factory=list)
     """Cases that an entry keeps because they passed, and that now fail."""
     is_told: bool = False
-    """The run has been told of all this."""
+    """This is true once the job has reported the results of the replay."""
 
     def entry_for(self, failure: Failure) -> Accepted | None:
         """The entry that a reduced failure belongs to, if any."""
@@ -95,7 +95,7 @@ def _regression(runner: Runner, lead: Fingerprint, case: Case) -> Finding | None
 
 
 def _replay(runner: Runner, entry: Entry) -> tuple[Verdict, bool]:
-    """The verdict, and whether the case fails as it did. A flaky case does so if it both fails and passes."""
+    """Return the verdict, and whether the case fails as before. A flaky case counts if it both fails and passes."""
     lead, alone = entry.fingerprints[0], replace(entry.case, after=())
     failure, has_passed, is_flaky = None, False, lead.kind == "flaky"
     for attempt in range(1 + (REPEATS if is_flaky else 1)):

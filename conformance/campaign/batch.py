@@ -21,10 +21,10 @@ from nnconform.oracles.expectation import expect
 from nnconform.oracles.panel import consult_ahead, unanimous
 
 AHEAD = 50
-"""The oracles are given so many cases at a time."""
+"""The oracles are asked about this many cases at a time."""
 
 Cases = Callable[[], Sequence[Case]]
-"""It makes a batch's cases, in the job that runs them. It must pickle."""
+"""This function makes a batch's cases. It is pickled and sent to the job that runs them."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Batch:
     targets: tuple[Target, ...]
     start: int = 0
     fingerprints: tuple[Fingerprint, ...] = ()
-    """Those of the findings so far. A failure that repeats one is counted, and is not reduced again."""
+    """These describe the findings so far. A failure that repeats one is counted, and is not reduced again."""
     adaptive: bool = False
     quick: bool = False
     """A result that has the very bits of both oracles passes without its bounds being worked out."""

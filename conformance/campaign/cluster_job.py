@@ -91,7 +91,7 @@ def _ask(client: Any, function: Callable[..., Any], *arguments: object) -> Any:
 
 
 class _Post(threading.local):
-    """What one thread of a Dask worker keeps between tasks. The job keeps TensorFlow and crashes out of Dask."""
+    """Each thread of a Dask worker keeps this between tasks. Its job is a separate process, so a crash spares Dask."""
 
     def __init__(self) -> None:
         self.job: Job | None = None

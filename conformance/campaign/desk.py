@@ -23,13 +23,13 @@ if TYPE_CHECKING:
     from nnconform.conformance.campaign.batch import Batch
 
 SAMPLE = 25
-"""The traits of one case in so many are counted. On a quarter of those, a target is asked what its optimizer did."""
+"""We count the traits of every 25th case. On every 100th, we also ask the target what its optimizer did."""
 COSTLY_REPEAT_SHARE = 16
-"""An adaptive batch runs one in so many of the cases that are known to hang or to cost a restart."""
+"""An adaptive batch runs only one in 16 of the cases that would repeat a known hang or cost a restart."""
 
 
 class Desk:
-    """It lives for one slice of a batch, and adds what it learns to that slice's outcome."""
+    """A desk runs one slice of a batch on one target, and adds what it learns to the slice's outcome."""
 
     def __init__(
         self, runner: Runner, runners: Sequence[Runner], batch: "Batch", cases: Sequence[Case], outcome: Outcome
@@ -60,7 +60,7 @@ class Desk:
         outcome.remarks += [_declined(text, entry) for entry in standing.declined]
         self.tally.remember("passed", "".join(mark_of(entry.case) for entry in standing.fixed))
         self.tally.remember("unsupported", "".join(mark_of(entry.case) for entry in standing.declined))
-        # Every job replays the baseline, so what that finds must not make this batch differ from another job's.
+        # A job replays the baseline in its first batch only, so that batch must not learn from these findings.
         aside = replace(self.triage, fingerprints=[], findings=outcome.findings)
         for entry in standing.changed:
             if (verdict := self._runner.examine(entry.case)).kind:
@@ -96,7 +96,7 @@ class Desk:
     def settle(
         self, case: Case, verdict: Verdict, rivals: Mapping["Desk", Verdict]
     ) -> tuple[Verdict, Fingerprint | None]:
-        """Put a failure down to a finding. On the old side of `--against`, only a failure that is fixed gets one."""
+        """Name the finding that explains a failure. The old target gets a finding only if the new one passes."""
         passing = [desk for desk, theirs in rivals.items() if theirs.status == "passed"]
         if passing and verdict.status == "unsupported" and not self.is_old and not defects(case.graph):
             self.tally.lost[gist(verdict.message)] += 1

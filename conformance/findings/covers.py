@@ -30,7 +30,7 @@ def covers(known: Fingerprint, failure: Failure) -> Answer:
 
 
 def is_twin(known: Fingerprint, its_case: Failure, failure: Failure) -> bool:
-    """Whether each covers the other. A defect whose own case passes today covers only its twin."""
+    """Whether the known defect and the failure each cover the other. A fixed entry excuses no other failure."""
     own = failure.fingerprint
     return bool(own and covers(known, failure) == covers(own, its_case) == "same")
 
@@ -71,7 +71,7 @@ def _compared(known: Fingerprint, own: Fingerprint, failure: Failure) -> Answer:
         known = replace(known, pattern=replace(theirs, dtypes=()))
     if not _holds_trigger(known, failure):
         return "different"
-    # The reducer found that a further node is needed, so the known defect's own nodes pass in this case.
+    # If the reduced failure needs more nodes than the known defect has, the known nodes alone do not explain it.
     needs_more_nodes = len(ours.ops) > len(theirs.ops) and not (theirs.needs or known.signature)
     return "unknown" if needs_more_nodes else "same"
 

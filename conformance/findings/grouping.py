@@ -7,7 +7,7 @@ from nnconform.conformance.findings.finding import Finding
 
 
 def group_duplicates(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """The finding that tells a defect best leads its group. The order of the input does not matter."""
+    """The clearest finding comes first in its group. The order of the input does not matter."""
     groups: list[list[Finding]] = []
     for finding in sorted(findings, key=lambda finding: (finding.rank, finding.fingerprint)):
         if group := next((group for group in groups if any(_are_one(member, finding) for member in group)), None):

@@ -74,7 +74,7 @@ class Pattern:
 
 
 class Patterns:
-    """Every case is held against all of them, so they are filed by their first op. One for any op matches nothing."""
+    """A set of patterns, indexed by their first op for speed. Patterns for any op are never matched here."""
 
     def __init__(self, patterns: Iterable[Pattern]) -> None:
         self._by_op: dict[str, list[Pattern]] = {}

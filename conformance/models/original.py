@@ -25,7 +25,7 @@ _NORMS: dict[str, Callable[[Array], float]] = {
     "largest element": lambda array: float(np.abs(array).max()),
 }
 
-Standing = Literal["agrees", "fails", "declined", "not compared"]
+Agreement = Literal["agrees", "fails", "declined", "not compared"]
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def reads(target: Target, original: Original) -> bool:
     return kind_of(target.name).form == original.form
 
 
-def run_as_it_is(original: Original, target: Target, stopping: Callable[[], bool]) -> tuple[Standing, str]:
+def run_as_it_is(original: Original, target: Target, stopping: Callable[[], bool]) -> tuple[Agreement, str]:
     """Return the standing, and a phrase that follows "the file". This may raise `Unavailable` or `Interrupted`."""
     if original.doubt:
         return "not compared", f"was not run, as {original.doubt}"
@@ -69,7 +69,7 @@ def run_as_it_is(original: Original, target: Target, stopping: Callable[[], bool
     return judge_reply(original, reply)
 
 
-def judge_reply(original: Original, reply: Reply) -> tuple[Standing, str]:
+def judge_reply(original: Original, reply: Reply) -> tuple[Agreement, str]:
     if reply.status in _FAILURES:
         return "fails", _FAILURES[reply.status] + f" ({reply.message[:300]})" * bool(reply.message)
     if reply.status != "ok":

@@ -12,7 +12,7 @@ from nnconform.conformance.findings.finding import Finding, Fingerprint
 from nnconform.conformance.findings.severity import reaches
 from nnconform.conformance.findings.traits import Part
 from nnconform.conformance.models.opening import Model
-from nnconform.conformance.models.original import Standing, kinds_behind, reads, run_as_it_is
+from nnconform.conformance.models.original import Agreement, kinds_behind, reads, run_as_it_is
 from nnconform.conformance.models.windows import Window, multiplications, stages
 from nnconform.conformance.results.run import Run
 from nnconform.conformance.results.tally import Remark
@@ -30,7 +30,7 @@ class _Trial:
     """How the file as it is fared on a target."""
 
     target: str
-    standing: Standing
+    standing: Agreement
     how: str
 
 

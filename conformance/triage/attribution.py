@@ -26,7 +26,7 @@ class Attribution:
     runner: Runner
     others: Sequence[Runner]
     fingerprints: list[Fingerprint]
-    """Those of this target's earlier findings, apart from the baseline's. Each new finding adds its own."""
+    """These describe the target's earlier findings, apart from the baseline's. Each new finding is added."""
     cases: Sequence[Case] = ()
     """The batch's cases, among which a finding's near misses are sought."""
     findings: list[Finding] = field(default_factory=list)
@@ -46,7 +46,7 @@ class Attribution:
         return own | standing_of(self.runner).fingerprints
 
     def cause_of(self, case: Case, verdict: Verdict) -> Fingerprint | None:
-        """None for a hang that never comes back, because the machine may only have been busy."""
+        """Return the fingerprint that explains the failure. A hang that never repeats has none: it may be load."""
         if case.after:
             case, verdict = replace(case, after=()), replace(verdict, after=case.after)
         if repeated := self._recognised(case, verdict):
@@ -120,7 +120,7 @@ class Attribution:
         return finding.fingerprint
 
     def _may_be_known(self, case: Case, seen: Verdict, reduced: Verdict) -> bool:
-        """Any other reduced failure is explained in full, because it may show that a known defect has widened."""
+        """Whether the reduced case may be a known defect. If not, it is explained in full, as a defect may widen."""
         assert seen.symptom
         was_unknown = any(covers(known, Failure(case, *seen.symptom)) == "unknown" for known in self.known())
         return was_unknown or reduced.symptom != seen.symptom

@@ -31,7 +31,7 @@ def classify(runner: Runner, progress: Progress) -> None:
 
 
 def shrink(runner: Runner, progress: Progress) -> None:
-    """Such a case proves nothing by passing, so it is reduced but no experiment asks what it needs."""
+    """Reduce a flaky case. One pass proves nothing about it, so no experiment asks what it needs."""
     give_up = time.monotonic() + _SECONDS
 
     def fails(case: Case) -> bool:

@@ -35,7 +35,7 @@ def near_misses(runner: Runner, probe: Probe, pattern: Pattern, failing: Case, r
 
     pieces = islice(filter(fits, _pieces(trigger, run)), _MOST_FROM_THE_RUN)
     candidates = [*filter(passes, pieces), *filter(fits, probe.passed)]
-    # One place is left for another type, which the fingerprint does not cover but the defect may spread to.
+    # The last case may have a type that the fingerprint lacks, because the defect may spread to that type.
     covered = varied([case for case in candidates if pattern.trigger.matches(Part.whole(case))], [failing], MOST - 1)
     chosen = (*covered, *varied(candidates, [failing, *covered], MOST - len(covered)))
     if chosen:

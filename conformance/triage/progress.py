@@ -59,7 +59,7 @@ class Progress:
 
 
 def _spared(pattern: Pattern, passed: Sequence[Case]) -> tuple[str, ...]:
-    """The ops that passed in the place of a lone node. Only a trait can make failures in two ops one defect."""
+    """The ops that passed in place of a lone node. They matter only where a trait could join findings in two ops."""
     if len(pattern.ops) > 1 or pattern.is_for_any_op or UNUSUAL.isdisjoint(pattern.needs):
         return ()
     alone = (case for case in passed if len(case.graph.nodes) == 1 and set(pattern.needs) <= traits_of(case))
