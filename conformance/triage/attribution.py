@@ -70,7 +70,9 @@ class Attribution:
                 return counted_as
             assert experiment.leftover
             leftover, its_verdict = experiment.leftover
-            if repeated := self._recognised(leftover, its_verdict, (*tried, known)):
+            # A smaller piece may hold the same defect a second time.
+            is_smaller = len(leftover.graph.nodes) < len(case.graph.nodes)
+            if repeated := self._recognised(leftover, its_verdict, () if is_smaller else (*tried, known)):
                 return repeated
             is_real = self._asked.examine(leftover, fresh=True).kind
             return (is_real and self._investigated(leftover, its_verdict)) or counted_as
