@@ -174,7 +174,9 @@ TRAITS: Mapping[str, Trait] = {
     "a zero point": Trait(lambda part: any(quant.zero_point for quant in part.quants)),
     "inferred shapes": Trait(lambda part: not part.graph.declares_shapes),
     "one tensor used twice": Trait(lambda part: len(set(part.reads)) < len(part.reads)),
-    "an intermediate that is an output": Trait(lambda part: any(n in part.graph.outputs for n in part.reads)),
+    "an intermediate that is an output": Trait(
+        lambda part: any(name in part.graph.outputs and name in part.results for name in part.reads)
+    ),
     "a constant of all 0": Trait(_uniform_constant(0), implies=("a constant", "a zero")),
     "a constant of all 1": Trait(_uniform_constant(1), ordinary=True, implies=("a constant",)),
     "a constant": Trait(lambda part: any(name in part.graph.constants for name in part.operands)),

@@ -14,7 +14,7 @@ from nnconform.conformance.runner import Runner
 from nnconform.conformance.triage.experiments import only
 from nnconform.conformance.triage.probe import Probe
 from nnconform.graph.model import Case
-from nnconform.graph.validity import working_dtype
+from nnconform.graph.validity import defect_name, working_dtype
 
 MOST = 4
 _MOST_FROM_THE_RUN = 16
@@ -28,7 +28,8 @@ def near_misses(runner: Runner, probe: Probe, pattern: Pattern, failing: Case, r
 
     def fits(case: Case) -> bool:
         is_small = len(case.graph.nodes) <= len(failing.graph.nodes) and _values(case) <= room
-        return is_small and not case.graph.private and trigger.matches(Part.whole(case))
+        is_as_valid = defect_name(case.graph) == defect_name(failing.graph)
+        return is_small and is_as_valid and not case.graph.private and trigger.matches(Part.whole(case))
 
     def passes(case: Case) -> bool:
         return runner.examine(case, apart=True, timeout=probe.timeout).status == "passed"
