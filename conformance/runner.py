@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from nnconform.backends.registry import TARGETS
 from nnconform.backends.target import Launch, Reply
 from nnconform.backends.worker import Worker
-from nnconform.conformance.findings.finding import Entry
+from nnconform.conformance.findings.finding import OVERRUNNING, Entry
+from nnconform.conformance.findings.messages import signature
 from nnconform.conformance.judge import Verdict, judge
 from nnconform.conformance.without import is_left_out
 from nnconform.graph.model import Case
@@ -69,7 +70,10 @@ class Runner:
         self.target, self._is_first = target, False
         self._stopping = lambda: stopping() or (overdue() and not self._is_first)
         self.worker = Worker(target.launch, self._stopping)
-        self.has_failed = False
+        self.may_be_damaged = False
+        """The target has failed in a way that can write past the end of a tensor."""
+        self.crashes: dict[str, tuple[Case, Verdict]] = {}
+        """The first crash of each signature since this was last cleared. Experiments can crash too."""
         self._variants: dict[str, Runner] = {}
         self._rival: Runner | None = None
 
@@ -118,10 +122,13 @@ class Runner:
         verdict = judge(expected or self.expected(case), reply, self.target.launch.kin)
         if not verdict.kind:
             return verdict
-        self.has_failed = True
+        self.may_be_damaged |= verdict.kind in OVERRUNNING
         if self._rival and self._rival.examine(case, fresh=fresh, apart=apart, quick=quick, timeout=timeout).kind:
             return Verdict("undecided", message="the other target fails too")
-        return replace(verdict, after=reply.after)
+        verdict = replace(verdict, after=reply.after)
+        if verdict.kind == "crash" and not settings:
+            self.crashes.setdefault(signature(verdict.message), (case, verdict))
+        return verdict
 
     def _examine_after_others(self, case: Case) -> Verdict:
         """Run the cases that came before a flaky case, and then give it many chances to fail."""

@@ -110,6 +110,8 @@ def facts(entry: Reported) -> dict[str, str]:
 def _needs(finding: Finding) -> str:
     if finding.fingerprint.kind == "flaky":
         return f"not known: the same case passes {'at other times' if finding.reduced else 'in a fresh worker'}"
+    if finding.fingerprint.circumstance == "once passed":
+        return "not known: a baseline entry keeps this case because it passed, so the known defect has grown"
     if not finding.reduced:
         return "not known: the run ended before this case was reduced"
     pattern = finding.fingerprint.pattern

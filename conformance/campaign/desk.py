@@ -102,11 +102,18 @@ class Desk:
             self.tally.lost[gist(verdict.message)] += 1
         if not verdict.kind or (self.is_old and not passing):
             return verdict, None
-        rival, triage = next(iter(passing or rivals), None), self.triage
-        if rival:
-            triage = replace(triage, rival=rival._runner, is_unshared=not rivals[rival].kind)
-        cause = triage.cause_of(case, verdict)
+        rival, crashes = next(iter(passing or rivals), None), self._runner.crashes
+        crashes.clear()
+        cause = self._triage_beside(rival, rivals[rival] if rival else None).cause_of(case, verdict)
+        # An experiment may crash for a reason of its own, unless the defect under study damages memory.
+        for other, crash in list(crashes.values()) if verdict.kind not in DAMAGING and not self.is_old else ():
+            self._triage_beside(rival, rival._runner.examine(other) if rival else None).cause_of(other, crash)
         return (verdict, cause) if cause else (Verdict("undecided", message="it timed out once, but never again"), None)
+
+    def _triage_beside(self, rival: "Desk | None", theirs: Verdict | None) -> Attribution:
+        if not (rival and theirs):
+            return self.triage
+        return replace(self.triage, rival=rival._runner, is_unshared=not theirs.kind)
 
     def _may_repeat(self, case: Case, kinds: frozenset[str]) -> bool:
         """Whether the case holds the trigger of a known failure of one of these kinds."""

@@ -43,7 +43,10 @@ def compare(old: Run, new: Run) -> Difference:
             entry: next((status for status in ended if ended[status] & _victims(old, entry)), None) for entry in before
         }
         alike = [(a, b) for a in before for b in after if _is_still(old, a, new, b, endings[a] == "passed")]
-        unchanged += [entry for entry in after if any(entry is b for _, b in alike)]
+        # A defect has widened if it now shows in a case that passed.
+        once_passed = old.tallies[old_text].ended("passed")
+        narrow = [b for _, b in alike if b.finding.fingerprint.kind == "flaky" or not once_passed & _victims(new, b)]
+        unchanged += [entry for entry in after if entry in narrow]
         appeared += [entry for entry in after if entry not in unchanged]
         for entry in (entry for entry in before if not any(entry is a for a, _ in alike)):
             gone[endings[entry]].append(entry)

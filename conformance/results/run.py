@@ -3,8 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import product
 
 from nnconform.conformance.campaign.plan import Bookmark, Request
+from nnconform.conformance.findings.covers import covers
 from nnconform.conformance.findings.finding import Accepted, Finding, Fingerprint
 from nnconform.conformance.findings.grouping import group_duplicates
 from nnconform.conformance.findings.relevance import remoteness
@@ -92,6 +94,7 @@ class Run:
         for finding in outcome.findings:
             rivals = (finding, self.findings.get(finding.fingerprint, finding))
             self.findings[finding.fingerprint] = min(rivals, key=lambda rival: (bool(rival.known), rival.rank))
+        self._share_flaky_findings()
         self.cleared += [entry for entry in outcome.cleared if entry not in self.cleared]
         self.remarks += [remark for remark in outcome.remarks if remark not in self.remarks]
         self.hits.update(outcome.hits)
@@ -102,6 +105,15 @@ class Run:
         self.traits.update(outcome.traits)
         self.sampled += outcome.sampled
         self.errors += [error for error in dict.fromkeys(outcome.errors) if error not in self.errors]
+
+    def _share_flaky_findings(self) -> None:
+        """A rare failure may show on the two sides of `--against` in different cases, and is then no regression."""
+        flaky, against = [key for key in self.findings if key.kind == "flaky"], self.against
+        for old, new in product(flaky, flaky):
+            finding, is_pair = self.findings[new], old.target in against and new.target not in against
+            if is_pair and not finding.known and covers(old, finding.failure) == "same":
+                known = Accepted(finding.id, finding.title, f"it comes and goes on {old.target} too")
+                self.findings[new] = replace(finding, known=known)
 
     @property
     def seed(self) -> int | None:
@@ -177,10 +189,10 @@ class Run:
 
     def tested(self) -> list[str]:
         """The targets about which this run can be trusted."""
-        enough = (text for text in self.targets if self._judged(text) >= max(self.min_judged, 1))
-        sound = [text for text in enough if not self.tallies[text].error]
+        sound = [text for text in self.targets if not self.tallies[text].error]
         is_trusted = not self._own_faults() and self.against <= set(sound)
-        return [text for text in sound if is_trusted and text not in self.against]
+        enough = (text for text in sound if self._judged(text) >= max(self.min_judged, 1))
+        return [text for text in enough if is_trusted and text not in self.against]
 
     def shortfalls(self) -> list[str]:
         """Why this run cannot count as a test, if it cannot."""
@@ -189,12 +201,12 @@ class Run:
         short = [
             f"{text}: judged {self._judged(text)} {noun}, fewer than the {self.min_judged} required"
             for text in self.targets
-            if self._judged(text) < self.min_judged and not self.tallies[text].error
+            if self._judged(text) < self.min_judged and not self.tallies[text].error and text not in self.against
         ]
         # If a replay names no target, it is enough that one of the ready targets judges the cases.
-        if self.replayed and not self.named_targets and len(short) < len(self.targets):
+        if self.replayed and not self.named_targets and len(short) < len(self.targets.keys() - self.against):
             short = []
-        nothing = [] if any(map(self._judged, self.targets)) else ["nothing was judged"]
+        nothing = [] if any(map(self._judged, self.targets.keys() - self.against)) else ["nothing was judged"]
         return list(dict.fromkeys(problems + short)) or nothing
 
     def _own_faults(self) -> list[str]:

@@ -85,7 +85,8 @@ class Attribution:
         try:
             # Memory that an earlier case damaged can make an innocent one fail, so a fresh worker is asked first.
             # A hang is slow to repeat, so only its reduced case is confirmed.
-            if (confirmed := seen if seen.kind == "hang" else runner.examine(case, fresh=True)).kind:
+            confirmed = seen if seen.kind == "hang" else runner.examine(case, fresh=True)
+            if flaky.explains(confirmed, seen):
                 progress.verdict = confirmed
                 reduce(runner, progress)
             if progress.probe:

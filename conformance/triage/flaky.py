@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
+from nnconform.conformance.findings.finding import DAMAGING
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.runner import Runner
 from nnconform.conformance.triage.explainer import any_op, fails_in_any_op, unexplained
@@ -19,12 +20,17 @@ _SECONDS = 10
 _HISTORY_ELEMENTS = 500_000
 
 
+def explains(verdict: Verdict, seen: Verdict) -> bool:
+    """Whether a later failure can be the one that was seen. A wrong value or a refusal does not explain a crash."""
+    return verdict.kind in DAMAGING if seen.kind == "crash" else bool(verdict.kind)
+
+
 def classify(runner: Runner, progress: Progress) -> None:
     """Learn whether the case's own ops matter. They do not if it fails only after other cases, or if any op fails."""
     case, seen = progress.case, progress.verdict
     progress.flaky, progress.explanation = True, any_op()
     progress.case = replace(case, after=_recent(seen.after) or (case,))
-    if verdict := _fails_sometimes(runner, case):
+    if (verdict := _fails_sometimes(runner, case)) and explains(verdict, seen):
         progress.case, progress.verdict = case, verdict
         if not fails_in_any_op(partial(_fails_sometimes, runner)):
             progress.explanation = unexplained(case)

@@ -6,11 +6,12 @@ to fill the fingerprint.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 from nnconform.conformance.findings.pattern import Pattern
 from nnconform.conformance.findings.traits import Part, traits_of
 from nnconform.conformance.runner import Runner
+from nnconform.conformance.triage.edits.table import VARYING, neighbours
 from nnconform.conformance.triage.experiments import only
 from nnconform.conformance.triage.probe import Probe
 from nnconform.graph.model import Case
@@ -23,7 +24,7 @@ _SMALL_VALUES = 48
 
 
 def near_misses(runner: Runner, probe: Probe, pattern: Pattern, failing: Case, run: Sequence[Case]) -> tuple[Case, ...]:
-    """They come from the experiments on the failing case, and from the cases of the `run`."""
+    """They come from changed copies of the failing case, and from the cases of the `run`."""
     trigger, room = replace(pattern.trigger, dtypes=()), max(_SMALL_VALUES, 2 * _values(failing))
 
     def fits(case: Case) -> bool:
@@ -35,7 +36,8 @@ def near_misses(runner: Runner, probe: Probe, pattern: Pattern, failing: Case, r
         return runner.examine(case, apart=True, timeout=probe.timeout).status == "passed"
 
     pieces = islice(filter(fits, _pieces(trigger, run)), _MOST_FROM_THE_RUN)
-    candidates = [*filter(passes, pieces), *filter(fits, probe.passed)]
+    nearby = (case for edit in reversed(VARYING) for case in islice(filter(fits, neighbours(failing, edit)), 2))
+    candidates = [*filter(passes, chain(pieces, nearby)), *filter(fits, probe.passed)]
     # The last case may have a type that the fingerprint lacks, because the defect may spread to that type.
     covered = varied([case for case in candidates if pattern.trigger.matches(Part.whole(case))], [failing], MOST - 1)
     chosen = (*covered, *varied(candidates, [failing, *covered], MOST - len(covered)))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from nnconform.conformance.findings.severity import is_moderate
 from nnconform.conformance.findings.traits import UNUSUAL, traits_of
 from nnconform.conformance.triage.edits.attributes import weight
 from nnconform.conformance.triage.edits.table import SIMPLIFYING, neighbours
@@ -27,6 +28,7 @@ def complexity(case: Case) -> tuple[float, ...]:
         sum(DTYPES.index(type_.dtype) for type_ in graph.operands.values()),
         sum(map(weight, graph.nodes)),
         sum(len(repr(type_.quant)) + (type_.quant != Quant()) for type_ in graph.types.values() if type_.quant),
+        sum(not is_moderate(array) for array in values),
         sum(map(_irregularity, values)),
     )
 

@@ -21,5 +21,4 @@ def why_shared(runner: Runner, rival: Runner, finding: Finding) -> str:
         if rival.examine(case if case.after else replace(case, after=(case,))).kind:
             return f"it comes and goes on {name} too"
         is_steady &= kind == "hang" or bool(runner.examine(case).kind)
-    # If the failure does not repeat and the rival has failed other cases, the rival may have it too.
-    return "" if is_steady or not rival.has_failed else f"it cannot be repeated, and {name} has failures too"
+    return "" if is_steady or not rival.may_be_damaged else f"it cannot be repeated, and {name} damages its memory too"

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from pathlib import Path
 
 import numpy as np
 from numpy_runtime import OPS, evaluate
@@ -82,3 +83,22 @@ def __getattr__(name):
     if (release := name.replace("_", " ")) not in RELEASES:
         raise AttributeError(name)
     return lambda model, inputs: evaluate(model, inputs, {**OPS, **RELEASES[release]})
+
+
+def _aborts_once(call):
+    """The calls are counted in a file, so that a new worker does not start again."""
+    with Path(os.environ["ABORT_COUNTER"]).open("a") as file:
+        file.write(".")
+        if file.tell() == call:
+            file.flush()
+            os.abort()
+
+
+def loses_nan_and_aborts_once(model, inputs):
+    _aborts_once(int(os.environ["ABORT_CALL"]))
+    return evaluate(model, inputs, {**OPS, **RELEASES["loses nan"]})
+
+
+RELEASES["loses nan"] = {"Max": np.fmax}
+RELEASES["loses a second nan"] = {"Max": lambda a, b: np.where(np.isnan(b), a, np.maximum(a, b))}
+RELEASES["above 1000"] = {"Neg": lambda x: np.where(np.isfinite(x) & (np.abs(x) > 1000), x, -x)}

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from nnconform.conformance.findings.severity import HUGE, VANISHING
 from nnconform.graph.editing import Sketch
 from nnconform.graph.model import STORAGE, Array, Case, TensorType
 
@@ -27,11 +28,19 @@ def _ramped(start: int, stop: int, array: Array) -> Array:
     return mixed.reshape(array.shape)
 
 
+def _within(least: float, largest: float, array: Array) -> Array:
+    """A finding is less severe if it needs a huge or a vanishing value, so moderate ones must be tried."""
+    sizes = np.abs(array.astype(np.float64))
+    moderate = np.copysign(np.clip(sizes, least, largest), array)
+    return np.where(np.isfinite(sizes) & (sizes > 0) & (np.abs(moderate) != sizes), moderate, array).astype(array.dtype)
+
+
 _NUMBER_EDITS: Sequence[Callable[[Array], Array]] = (
     partial(_replacing, np.isnan),
     partial(_replacing, np.isinf),
     partial(_replacing, lambda array: np.isfinite(array) & (np.abs(array) > 16)),
     partial(_replacing, lambda array: np.abs(array) < 1e-4),
+    *(partial(_within, VANISHING * 10, largest) for largest in (1e3, HUGE)),
     lambda array: np.asarray(np.abs(array)),
     lambda array: np.asarray(np.copysign(np.ceil(np.abs(array)), array), array.dtype),
     lambda array: np.asarray(np.round(array.astype(np.float64), 1), array.dtype),

@@ -320,3 +320,15 @@ def test_a_new_fault_is_not_reduced_into_a_known_one_of_the_same_op(run_on):
     bare = replace(baseline, entries=tuple(replace(entry, passing=()) for entry in baseline.entries))
     run = run_on([case], f"{old},also=reduce-chain-unsorted", baseline=bare)
     assert [(entry.hits, entry.finding.fingerprint.pattern.needs[0]) for entry in run.new()] == [(1, "unsorted axes")]
+
+
+def test_a_defect_that_spreads_to_the_other_operand_is_new(release):
+    cases = [lone("Max", f32([1]), f32([float("nan")]))]
+    text = accepted(release("loses a second nan", cases=cases))
+    assert [release(name, text, cases).exit_code() for name in ("loses a second nan", "loses nan")] == [0, 1]
+
+
+def test_diff_calls_a_defect_new_if_it_shows_in_a_case_that_passed(release):
+    cases = [lone("Clip", f32([1, -7]), min=-5.0, max=-1.0), lone("Clip", f32([3, -2]), min=-1.0, max=2.0)]
+    narrow, wide = (release(name, cases=cases) for name in ("negative maximum", "every maximum"))
+    assert [len(compare(old, new).new) for old, new in ((narrow, wide), (wide, wide), (wide, narrow))] == [1, 0, 0]

@@ -13,6 +13,7 @@ from nnconform.graph.model import TensorType
         (changing("ranks"), lone("Sub", f32([[np.nan, 1e30, 1]]), f32([1, np.inf, 2])), "high"),
         (changing("ranks_abort"), lone("Sub", f32([1]), f32(1)), "high"),
         (unruly("wrong_every_seventh_call"), lone("Neg", f32([np.nan, 1])), "high"),
+        (changing("above_1000"), lone("Neg", f32([1e10])), "high"),
         ("armnn-neon", defect("armnn-quantized-sum"), "high"),
         ("ort", defect("ort-float64-relu-clip"), "medium"),
         (in_numpy("add_aborts_on_bad_shapes"), lone("Add", counting(3), counting(2)), "medium"),

@@ -1,9 +1,14 @@
 """Old against new: only what the old target does not share is a regression."""
 
+import sys
+
 import numpy as np
 import pytest
 from cases import changing, counting, f32, i32, lone, unruly
 
+from nnconform.conformance.campaign.plan import Request
+from nnconform.conformance.results.run import Run
+from nnconform.conformance.results.tally import Outcome
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 
@@ -70,3 +75,29 @@ def test_a_real_runtime_has_no_regression_against_itself(run_on, target):
     cases = draw_batch(space_of(["Greater", "Relu", "Clip"], ["float32", "float64"], (1, 2)), 1, 0, 60)
     run = run_on(cases, target, against=target)
     assert (run.exit_code(), bool(run.known()), run.fixed()) == (0, True, [])
+
+
+@pytest.mark.parametrize("call", [3, 12], ids=["in a case", "in an experiment"])
+@pytest.mark.parametrize("against", [changing("loses_nan"), None])
+def test_one_crash_is_new_beside_a_defect_of_another_kind(run_on, monkeypatch, tmp_path, call, against):
+    monkeypatch.setenv("ABORT_COUNTER", str(counter := tmp_path / "calls"))
+    monkeypatch.setenv("ABORT_CALL", "0")
+    run_on([], target := changing("loses_nan_and_aborts_once"))
+    counter.write_text("")
+    monkeypatch.setenv("ABORT_CALL", str(call))
+    run = run_on([PLAIN] * 4 + [lone("Max", f32([np.nan, 5, 7]), counting(3))], target, against=against)
+    assert [entry.finding.fingerprint.kind for entry in run.new() if entry.finding.severity == "high"] == ["flaky"]
+
+
+def test_a_rare_crash_on_each_side_is_no_regression_even_in_other_cases(run_on):
+    target = unruly("aborts_every_25th_call")
+    new, old = (run_on([PLAIN] * 30, text) for text in (target, f"{target},python={sys.executable}"))
+    run = Run([Request("fuzz", against=next(iter(old.targets)))], targets=new.targets | old.targets)
+    run.add(Outcome(findings=list(new.findings.values())))
+    assert len(run.new()) == 1
+    run.add(Outcome(findings=list(old.findings.values())))
+    assert (len(run.new()), len(run.known())) == (0, 1)
+
+
+def test_a_failure_is_a_regression_even_if_the_old_target_declines_every_case(run_on):
+    assert run_on([RANKS], changing("ranks"), against=changing("declines_ranks")).exit_code() == 1
