@@ -16,6 +16,7 @@ from nnconform.conformance.judge import Verdict
 from nnconform.conformance.results.tally import Outcome, Remark, Tally, mark_of
 from nnconform.conformance.runner import Runner
 from nnconform.conformance.triage.attribution import Attribution
+from nnconform.conformance.triage.flaky import explains
 from nnconform.graph.model import Case
 from nnconform.graph.validity import defects
 
@@ -105,9 +106,10 @@ class Desk:
         rival, crashes = next(iter(passing or rivals), None), self._runner.crashes
         crashes.clear()
         cause = self._triage_beside(rival, rivals[rival] if rival else None).cause_of(case, verdict)
-        # An experiment may crash for a reason of its own, unless the defect under study damages memory.
+        # If an experiment crashed and does not crash again, no later case may ever show that defect.
         for other, crash in list(crashes.values()) if verdict.kind not in DAMAGING and not self.is_old else ():
-            self._triage_beside(rival, rival._runner.examine(other) if rival else None).cause_of(other, crash)
+            if not explains(self._runner.examine(other, fresh=True), crash):
+                self._triage_beside(rival, rival._runner.examine(other) if rival else None).cause_of(other, crash)
         return (verdict, cause) if cause else (Verdict("undecided", message="it timed out once, but never again"), None)
 
     def _triage_beside(self, rival: "Desk | None", theirs: Verdict | None) -> Attribution:

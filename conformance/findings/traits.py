@@ -13,6 +13,8 @@ from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import defects
 from nnconform.oracles.expectation import model_values
 
+VECTOR = 16
+"""A last axis that is a multiple of this leaves no tail for vector code, whatever the type."""
 _BROADCASTING = (shapes.broadcast, shapes.broadcast_to_first)
 
 
@@ -197,6 +199,7 @@ TRAITS: Mapping[str, Trait] = {
     "a one-element operand": Trait(
         lambda part: any(part.graph.types[n].size == 1 for n in part.operands), ordinary=True
     ),
+    "a partial vector": Trait(_any_shape(lambda shape: any(size % VECTOR for size in shape[-1:])), ordinary=True),
     **{f"an axis of {n} or more": _at_least(lambda s: max(s, default=0), n) for n in (256, 64, 32, 16, 8, 4)},
     **{f"rank {n} or more": _at_least(len, n) for n in (5, 4, 3, 2)},
 }

@@ -10,6 +10,8 @@ from nnconform.backends.target import Unavailable
 from nnconform.conformance.baseline.standing import standing_of
 from nnconform.conformance.findings.covers import covers
 from nnconform.conformance.findings.finding import Accepted, Failure, Finding, Fingerprint
+from nnconform.conformance.findings.pattern import Patterns
+from nnconform.conformance.findings.traits import UNUSUAL, Part
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.runner import Runner
 from nnconform.conformance.triage import flaky
@@ -88,7 +90,7 @@ class Attribution:
             confirmed = seen if seen.kind == "hang" else runner.examine(case, fresh=True)
             if flaky.explains(confirmed, seen):
                 progress.verdict = confirmed
-                reduce(runner, progress)
+                reduce(runner, progress, self._near_triggers(case, confirmed))
             if progress.probe:
                 may_be_known = self._may_be_known(case, seen, progress.verdict)
                 if may_be_known and (repeated := self._recognised(progress.case, progress.verdict)):
@@ -104,7 +106,7 @@ class Attribution:
                 if repeated := self._covering(progress.finding(runner)):
                     return repeated
                 flaky.shrink(self.runner, progress)
-            why = why_shared(self.runner, self.rival, progress.finding(runner)) if self.rival else ""
+            why = why_shared(self.runner, self.rival, progress) if self.rival else ""
         except (Interrupted, Unavailable):
             pass
         except Exception as error:
@@ -121,6 +123,12 @@ class Attribution:
         self.findings.append(replace(finding, known=known))
         self.fingerprints.append(finding.fingerprint)
         return finding.fingerprint
+
+    def _near_triggers(self, case: Case, verdict: Verdict) -> Patterns:
+        """The known triggers that the case lacks, but that shrinking could bring in and so lead to the wrong defect."""
+        triggers = (replace(known.pattern.trigger, dtypes=()) for known in self.known() if known.kind == verdict.kind)
+        ordinary = (trigger for trigger in triggers if trigger.needs and UNUSUAL.isdisjoint(trigger.needs))
+        return Patterns(trigger for trigger in ordinary if not trigger.matches(Part.whole(case)))
 
     def _may_be_known(self, case: Case, seen: Verdict, reduced: Verdict) -> bool:
         """Whether the reduced case may be a known defect. If not, it is explained in full, as a defect may widen."""

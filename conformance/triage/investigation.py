@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from nnconform.backends.target import Unavailable
 from nnconform.conformance.findings.finding import Finding
+from nnconform.conformance.findings.pattern import Patterns
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.runner import Runner
 from nnconform.conformance.triage.culprit import find_culprit
@@ -29,7 +30,7 @@ def as_it_stands(runner: Runner, case: Case, verdict: Verdict) -> Finding:
     return Progress(case, verdict).finding(runner)
 
 
-def reduce(runner: Runner, progress: Progress) -> None:
+def reduce(runner: Runner, progress: Progress, avoided: Patterns | None = None) -> None:
     """Afterwards `progress` has a probe, unless the case does not fail every time."""
     original, confirmed = progress.case, progress.verdict
     repeats = 0 if confirmed.kind == "hang" else 2
@@ -38,7 +39,7 @@ def reduce(runner: Runner, progress: Progress) -> None:
     for careful in (False, True) if again.kind == confirmed.kind else ():
         # A message that differs from run to run says nothing.
         probe = Probe(runner, confirmed, by_message=again.symptom == confirmed.symptom, careful=careful)
-        for case in reductions(original, probe.fails):
+        for case in reductions(original, probe.fails, avoided):
             progress.case, progress.verdict = case, probe.verdict(case)
         if cause := _earlier_cause(runner, probe, progress.case):
             progress.case, progress.verdict = cause

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from nnconform.conformance.findings.traits import VECTOR
 from nnconform.conformance.triage.edits.attributes import without_axis
 from nnconform.conformance.triage.edits.values import ramp
 from nnconform.graph.editing import Sketch
@@ -139,3 +140,15 @@ def new_axes(case: Case, sketch: Sketch) -> Iterator[Sketch]:
     """Give every operand one more axis, of size 2, so that none has a single element."""
     yield _reshaping(sketch.with_values(lambda array: np.stack([array, array], 0)), lambda shape: (2, *shape))
     yield _reshaping(sketch.with_values(lambda array: np.stack([array, array], -1)), lambda shape: (*shape, 2))
+
+
+def whole_vectors(case: Case, sketch: Sketch) -> Iterator[Sketch]:
+    """Lengthen the last axis of every tensor to whole vectors, and then every other axis that must be as long."""
+    last = {type_.shape[-1] for type_ in case.graph.types.values() if type_.rank}
+
+    def lengthened(skipped: int, shape: Shape) -> Shape:
+        sizes = (size + -size % VECTOR if size in last else size for size in shape[skipped:])
+        return (*shape[:skipped], *sizes)
+
+    for change in (partial(lengthened, -1), partial(lengthened, -2), partial(lengthened, 0)):
+        yield _reshaping(sketch.with_values(partial(_resized, change, False)), change)

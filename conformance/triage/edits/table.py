@@ -11,7 +11,15 @@ from functools import partial
 
 from nnconform.conformance.triage.edits.attributes import plainer, refitted
 from nnconform.conformance.triage.edits.made_up import all_made_up, each_made_up
-from nnconform.conformance.triage.edits.shapes import alike_shapes, croppings, in_nhwc, lower_ranks, new_axes, resizings
+from nnconform.conformance.triage.edits.shapes import (
+    alike_shapes,
+    croppings,
+    in_nhwc,
+    lower_ranks,
+    new_axes,
+    resizings,
+    whole_vectors,
+)
 from nnconform.conformance.triage.edits.types import plainer_dtypes, plainer_quantization
 from nnconform.conformance.triage.edits.values import plainer_values
 from nnconform.conformance.triage.edits.wiring import plainer_wiring, subgraphs, swapped_operands, without_a_node
@@ -54,6 +62,7 @@ VARYING: Sequence[Edit] = (
     *(edit for edit in SIMPLIFYING if edit not in (subgraphs, plainer_dtypes)),
     swapped_operands,
     new_axes,
+    whole_vectors,
 )
 
 

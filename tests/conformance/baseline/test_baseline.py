@@ -311,6 +311,14 @@ def test_an_op_that_passed_is_not_excused_by_the_same_message_in_another(run_on)
     assert outcome(run_on([lone("And", truths, truths[0])], target, baseline=baseline))[::3] == (1, 1)
 
 
+def test_a_fault_in_the_tail_of_a_vector_does_not_hide_one_in_whole_vectors(run_on):
+    old, rows = "builtin-neon,fault=vector-tail-dropped", counting(2, 16)
+    baseline = parse_baseline(accepted(run_on([lone("Sub", counting(3), counting(3) * 2)], old)))
+    assert baseline.entries[0].fingerprints[0].pattern.needs == ("a partial vector",)
+    run = run_on([lone("Sub", rows[:1], rows)], f"{old},also=broadcast-swaps-operands", baseline=baseline)
+    assert sum(entry.hits for entry in run.new()) == 1
+
+
 def test_a_new_fault_is_not_reduced_into_a_known_one_of_the_same_op(run_on):
     old = "builtin-neon,fault=reduce-starts-at-zero"
     baseline = parse_baseline(accepted(run_on([lone("ReduceMin", f32([1]), axes=(0,))], old)))
