@@ -199,7 +199,7 @@ TRAITS: Mapping[str, Trait] = {
     "a one-element operand": Trait(
         lambda part: any(part.graph.types[n].size == 1 for n in part.operands), ordinary=True
     ),
-    "a partial vector": Trait(_any_shape(lambda shape: any(size % VECTOR for size in shape[-1:])), ordinary=True),
+    "a partial vector": Trait(_any_shape(lambda shape: not shape or shape[-1] % VECTOR), ordinary=True),
     **{f"an axis of {n} or more": _at_least(lambda s: max(s, default=0), n) for n in (256, 64, 32, 16, 8, 4)},
     **{f"rank {n} or more": _at_least(len, n) for n in (5, 4, 3, 2)},
 }

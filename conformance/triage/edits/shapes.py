@@ -143,7 +143,7 @@ def new_axes(case: Case, sketch: Sketch) -> Iterator[Sketch]:
 
 
 def whole_vectors(case: Case, sketch: Sketch) -> Iterator[Sketch]:
-    """Lengthen the last axis of every tensor to whole vectors, and then every other axis that must be as long."""
+    """Give every tensor a last axis of whole vectors. The axis is lengthened with those tied to it, or is new."""
     last = {type_.shape[-1] for type_ in case.graph.types.values() if type_.rank}
 
     def lengthened(skipped: int, shape: Shape) -> Shape:
@@ -152,3 +152,4 @@ def whole_vectors(case: Case, sketch: Sketch) -> Iterator[Sketch]:
 
     for change in (partial(lengthened, -1), partial(lengthened, -2), partial(lengthened, 0)):
         yield _reshaping(sketch.with_values(partial(_resized, change, False)), change)
+    yield _reshaping(sketch.with_values(lambda array: np.stack([array] * VECTOR, -1)), lambda shape: (*shape, VECTOR))
