@@ -34,13 +34,14 @@ def detect(runner: Runner, cases: list[Case]) -> tuple[int, int] | None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backend", action="append", choices=("builtin-neon", "builtin-opencl"))
+    parser.add_argument("--fault", action="append", help="default: all")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
     parser.add_argument("--limit", type=int, default=3000)
     options = parser.parse_args()
     sound = True
     for backend in options.backend or ("builtin-neon", "builtin-opencl"):
         print(f"{backend:32}" + "".join(f"{f'seed {seed}':>10}" for seed in options.seeds) + "   most nodes")
-        for fault in TARGETS[backend].options["fault"] or ():
+        for fault in options.fault or TARGETS[backend].options["fault"] or ():
             if IS_NATIVE and fault == "vector-tail-overread":  # Only the emulator guards a tensor's ends.
                 continue
             runner = Runner(prepare(parse(f"{backend},fault={fault}"), print))

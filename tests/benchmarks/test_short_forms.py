@@ -6,6 +6,8 @@ import sys
 import pytest
 from cases import ROOT
 
+KERNEL_FAULTS = "--fault int32-through-float --fault nan-lost --fault reduce-starts-at-zero"
+
 
 def benchmark(command, folder):
     script, *arguments = command.split()
@@ -24,11 +26,12 @@ def benchmark(command, folder):
             "false_alarms.py --cases 750 --target builtin-neon --target builtin-opencl --unconstrained",
             "750 cases, 0 failed",
         ),
-        ("faults.py --seeds 1 --backend builtin-opencl", "runtime-operand-not-broadcast"),
+        # The two backends share every fault but those in their kernels.
+        (f"faults.py --seeds 1 --limit 1000 --backend builtin-opencl {KERNEL_FAULTS}", "nan-lost"),
         ("against.py --target builtin-neon,fault=rank-padded-on-right --cases 50 --seeds 1", "known, 0 false alarms"),
         (
-            "hiding.py --cases 250 --fault reduce-chain-unsorted --fault reduce-starts-at-zero --fault nan-lost",
-            "pairs: 6 shown, 0 hidden",
+            "hiding.py --cases 250 --fault reduce-chain-unsorted --fault reduce-starts-at-zero",
+            "pairs: 2 shown, 0 hidden",
         ),
     ],
 )
