@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -30,9 +31,12 @@ from nnconform.graph.formats.source import flattened, read_bytes
 from nnconform.graph.formats.translation import Observed, translate
 from nnconform.graph.limits import MAX_MODEL_MEMORY
 from nnconform.graph.model import Tensors
+from nnconform.graph.ops.opaque import op_named
 from nnconform.graph.prose import listed
+from nnconform.oracles.opaque.unspecified import Call, unspecified
 from nnconform.oracles.opaque.witnesses import OF_FORM
 from nnconform.oracles.refusal import Refused
+from nnconform.oracles.rules.elementwise import Undefined
 
 FORMATS: dict[str, Callable[[bytes, Path], Reference]] = {"onnx": OnnxReference, "tflite": TfliteReference}
 OPENING_SECONDS = 900
@@ -129,7 +133,10 @@ def _traced(reference: Reference, choices: Sequence[Tensors], is_generated: bool
 
 
 def _first_that_runs(reference: Reference, running: Running, choices: Iterable[Tensors]) -> tuple[Tensors, Trace] | str:
-    """Inputs that give no NaN are preferred, as a NaN hides every later difference. If none run, this says why."""
+    """NaN or an unspecified result hides every later difference, so other inputs are preferred.
+
+    If none run, this says why.
+    """
     fallback, errors = None, []
     for inputs in choices:
         try:
@@ -137,10 +144,26 @@ def _first_that_runs(reference: Reference, running: Running, choices: Iterable[T
         except Refused as error:
             errors.append(" ".join(str(error).split())[:400])
             continue
-        if not any(np.isnan(trace.values[name]).any() for name in reference.source.outputs if name in trace.values):
+        has_nan = any(np.isnan(trace.values[name]).any() for name in reference.source.outputs if name in trace.values)
+        if not (has_nan or any(_unspecified(reference, trace))):
             return inputs, trace
         fallback = fallback or (inputs, trace)
     return fallback or next(iter(errors), "")
+
+
+def _unspecified(reference: Reference, trace: Trace) -> tuple[str, str]:
+    """Why a right runtime may give other values, and why it may not even run the model. Either may be empty."""
+    values, why_open = trace.values, ""
+    for step in reference.source.steps:
+        if step.results and all(name in values and name not in trace.made_up for name in step.results):
+            operands = [values[name] for name in takewhile(values.__contains__, step.inputs)]
+            results, quant = [values[name] for name in step.results], reference.source.quants.get(step.results[0])
+            try:
+                masks = unspecified(Call(op_named(reference.form, step.op), step.attrs, operands, results, quant))
+            except Undefined as error:
+                return "", f"{step.op} meets {error}"
+            why_open = why_open or f"the result of {step.op} is unspecified on these inputs" * any(map(np.any, masks))
+    return why_open, ""
 
 
 def _original(reference: Reference, running: Running, inputs: Tensors, trace: Trace, seconds: float) -> Original:
@@ -158,14 +181,14 @@ def _original(reference: Reference, running: Running, inputs: Tensors, trace: Tr
         for tensor, name in source.outputs.items()
         if tensor in values
     ]
-    doubt = ""
+    why_open, doubt = _unspecified(reference, trace)
     if trace.made_up:
         doubt = f"no reference can run {', '.join(dict.fromkeys(step.op for step in trace.made_up.values()))}"
     elif len(outputs) < len(source.outputs):
         doubt = "one of its outputs is not a tensor of numbers"
     named = {slot.names[0]: inputs[slot.tensor] for slot in source.inputs}
     name = listed(sorted(trace.witnesses), "and") if trace.witnesses else reference.name
-    about = (seconds, is_coarse, source.is_random, doubt, source.opset)
+    about = (seconds, is_coarse, "draws random numbers" if source.is_random else why_open, doubt, source.opset)
     return Original(reference.form, name, reference.file, named, outputs, *about)
 
 

@@ -51,7 +51,8 @@ class Original:
     """The time that the reference took to load and run the model."""
     is_coarse: bool
     """Whether some of its tensors have 16 bits or fewer."""
-    is_random: bool
+    unspecified: str
+    """If right runtimes may give other values, this says why."""
     doubt: str
     """If its outputs are not known, this says why."""
     opset: int = 0
@@ -110,8 +111,8 @@ def judge_reply(original: Original, reply: Reply) -> tuple[Agreement, str]:
         )
     if len(reply.runs[0]) != len(original.outputs):
         return "fails", f"gives {len(reply.runs[0])} outputs, not {len(original.outputs)}"
-    if original.is_random:
-        return "not compared", "runs, but draws random numbers, so its values are not compared"
+    if original.unspecified:
+        return "not compared", f"runs, but {original.unspecified}, so its values are not compared"
     for output, actual in zip(original.outputs, reply.runs[0], strict=True):
         if difference := _gross_difference(output, actual, GROSS_IF_COARSE if original.is_coarse else GROSS):
             return "fails", f"differs grossly from {original.reference}: output {output.name!r} {difference}"

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import takewhile
 
 from nnconform.graph.errors import Defect
 from nnconform.graph.model import DTYPES, OPSETS, Attrs, Node, TensorType
@@ -29,6 +30,8 @@ class Carried:
     """A model that holds only the operator. Its inputs are the node's operands, and its outputs are the results."""
     counts: tuple[int, int]
     """How many operands and results it has."""
+    reads: tuple[int, ...]
+    """The operator's own inputs, as positions among the operands. The list ends at the first input that is not one."""
     settings: tuple[tuple[str, str], ...] = ()
     """The operator's attributes as text. That of one which may hold the user's weights is empty."""
     is_scaled: bool = False
@@ -55,6 +58,10 @@ class Carried:
 
 def op_named(form: str, operator: str) -> str:
     return f"{form}.{re.sub(r'[^A-Za-z0-9_.]', '_', operator)[:60] or '_'}"
+
+
+def positions_in(operands: Sequence[str], inputs: Iterable[str]) -> tuple[int, ...]:
+    return tuple(map(operands.index, takewhile(operands.__contains__, inputs)))
 
 
 def carried_in(attrs: Attrs) -> Carried | None:

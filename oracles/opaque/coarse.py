@@ -13,6 +13,7 @@ from nnconform.graph.ops.opaque import Carried, form_needed
 from nnconform.oracles import bound
 from nnconform.oracles.bound import FORMATS, Bound, Format
 from nnconform.oracles.opaque import witnesses
+from nnconform.oracles.opaque.unspecified import Call, unspecified
 from nnconform.oracles.opaque.witnesses import DEFINITION, OF_FORM, ONNX_REFERENCE, Operands
 from nnconform.oracles.panel import PATIENCE_SECONDS, SERVICE, patience_for
 from nnconform.oracles.rules.elementwise import Undefined
@@ -101,6 +102,11 @@ def trusted(carried: Carried, operands: Operands) -> Trusted | None:
     return first._replace(rivals=[last.results])
 
 
+def is_run_as_usual(carried: Carried, operands: Operands) -> bool:
+    """Whether the first reference of its format runs the operator."""
+    return isinstance(_results(OF_FORM[carried.form][0], _Question(carried, operands)), list)
+
+
 def _types(results: Results) -> list[TensorType]:
     return list(map(TensorType.of, results))
 
@@ -158,16 +164,22 @@ def coarse_bounds(graph: Graph, node: Node, parts: Sequence[Bound], precision: F
 
     operands = typed([_stored(part) for part in parts])
     recorded = [results for given, results in carried.signatures if given == tuple(type_ for type_, _ in operands)]
-    if not (answer := trusted(carried, operands)):
-        return [bound.exactly(FORMATS[t.dtype], np.zeros(t.shape), True) for t in node.results.values()]
-    witness, results, rivals, is_seconded = answer
+    answer, given = trusted(carried, operands), [operands[at][1] for at in carried.reads]
+    results = answer.results if answer else [np.zeros(t.shape, STORAGE[t.dtype]) for t in node.results.values()]
+    masks = unspecified(Call(carried.op, dict(carried.settings), given, results, node.type.quant))
+    if not answer:
+        return [bound.opened(bound.stored(result), True) for result in results]
+    witness, _, rivals, is_seconded = answer
     if result_types(node, results) not in recorded:
         raise Undefined(f"{witness} gives other types for this {carried.op} than the case has")
     ways = _moved(parts) if any(part.radius.any() and not part.stored for part in parts) else ()
     bounds = [_around(carried, operands, result, precision) for result in results]
-    # Few operators say what NaN gives, so one witness alone may only show a habit of its own.
-    is_open = not is_seconded and any(np.isnan(value).any() for _, value in operands)
-    changes = [np.full(result.shape, np.inf if is_open else 0.0) for result in results]
+    if all(np.isfinite(value).all() for _, value in operands):
+        # Such a result lies outside the operator's domain, or has overflowed.
+        masks = [mask | ~np.isfinite(result) for mask, result in zip(masks, results, strict=True)]
+    elif not is_seconded:  # Few operators say what NaN or an infinity gives, so one witness may only show a habit.
+        masks = list(map(np.ones_like, masks))
+    changes = [np.where(mask, np.inf, 0.0) for mask in masks]
     for others in chain(rivals, (_results(witness, _Question(carried, typed(values))) for values in ways)):
         if not isinstance(others, list) or _types(others) != _types(results):
             raise Undefined(f"a rounding of its operands may change the shapes of this {carried.op}")

@@ -101,7 +101,7 @@ def neighbours(case: Case, edit: Edit) -> Iterator[Case]:
         if built and total_elements(built.graph) > room:
             continue
         if built and form_needed(built.graph.nodes):
-            built = with_types_asked(built)
+            built = with_types_asked(built, case)
         for candidate in (built, with_attrs_refitted(built)) if built else ():
             is_new = candidate and candidate.digest not in seen
             if (

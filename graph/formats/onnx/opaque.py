@@ -13,7 +13,7 @@ from onnx import helper
 from nnconform.graph.errors import InputError
 from nnconform.graph.formats.onnx import encoding
 from nnconform.graph.model import DEFAULT_OPSET, Array
-from nnconform.graph.ops.opaque import Carried, op_named
+from nnconform.graph.ops.opaque import Carried, op_named, positions_in
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
 _LONGEST_LIST = 12
@@ -97,7 +97,8 @@ def described(file: bytes) -> Carried:
     op = last.op_type if last.domain in DEFAULT_DOMAINS else f"{last.domain}.{last.op_type}"
     is_scaled = any(word in node.op_type for node in with_inner(model.graph.node) for word in _SCALING)
     counts = len(model.graph.input), len(model.graph.output)
-    return Carried(op_named("onnx", op), file, counts, tuple(settings), is_scaled, _opsets(model))
+    reads = positions_in([entry.name for entry in model.graph.input], last.input)
+    return Carried(op_named("onnx", op), file, counts, reads, tuple(settings), is_scaled, _opsets(model))
 
 
 def _shown(attr: onnx.AttributeProto) -> str:

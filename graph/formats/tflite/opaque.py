@@ -10,7 +10,7 @@ from nnconform.graph.errors import InputError
 from nnconform.graph.formats.tflite import reader
 from nnconform.graph.formats.tflite.encoding import Operator, Tensor, schema, serialize
 from nnconform.graph.model import Array, TensorType
-from nnconform.graph.ops.opaque import Carried, op_named
+from nnconform.graph.ops.opaque import Carried, op_named, positions_in
 
 STAND_IN = "NEG"
 """The writer emits this operator for an opaque node, and `spliced` then replaces it."""
@@ -65,7 +65,8 @@ def described(file: bytes) -> Carried:
     settings += [("scales", "")] * (max(counts, default=0) > 1)
     settings += [("options", "")] * bool(reader.listed(model.subgraphs[0].operators[0].customOptions))
     ends = len(source.inputs), len(source.outputs)
-    return Carried(op_named("tflite", step.op), file, ends, tuple(settings), any(counts))
+    reads = positions_in([slot.tensor for slot in source.inputs], step.inputs)
+    return Carried(op_named("tflite", step.op), file, ends, reads, tuple(settings), any(counts))
 
 
 def _shown(value: Any) -> str:

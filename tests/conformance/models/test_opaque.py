@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
-from cases import ROOT, SUPPORT, counting, f32
+from cases import ROOT, SUPPORT, counting, f32, i32
 from model_files import noise, onnx_file
 
 from nnconform.backends.target import Reply
@@ -19,8 +19,10 @@ from nnconform.commands.stored import accept
 from nnconform.conformance.baseline.file import parse_baseline
 from nnconform.conformance.judge import judge
 from nnconform.conformance.models.opening import open_here, open_model
-from nnconform.conformance.models.original import run_as_it_is
+from nnconform.conformance.models.original import judge_reply, run_as_it_is
 from nnconform.conformance.models.windows import stages
+from nnconform.conformance.triage.edits.made_up import each_made_up
+from nnconform.conformance.triage.edits.table import neighbours
 from nnconform.graph.casefile import format_case, load_case
 from nnconform.graph.errors import InputError
 from nnconform.graph.formats.tflite.encoding import Operator, Tensor, serialize
@@ -158,6 +160,66 @@ def tflite_file(folder, code, operands, result, **options):
         serialize([Operator(code, operands, [result], options)], inputs, [result], "")
     )
     return folder / "model.tflite"
+
+
+@pytest.mark.parametrize("quant", [None, Quant()])
+def test_a_cast_out_of_range_may_give_anything(tmp_path, quant):
+    x, y = Tensor("x", TensorType("float32", (3,))), Tensor("y", TensorType("int16", (3,), quant))
+    np.savez(tmp_path / "inputs.npz", x=f32([40000, -7.5, -40000]))
+    model = open_here(tflite_file(tmp_path, "CAST", [x], y), tmp_path / "inputs.npz", {}, as_written=True)
+    saturated, wrong = (np.int16([32767, middle, -32768]) for middle in (-7, 700))
+    assert [verdict(whole(model.imported), answer) for answer in (saturated, wrong)] == ["passed", "wrong-value"]
+    assert judge_reply(model.original, Reply("ok", runs=[[saturated]]))[0] == "not compared"
+
+
+def test_made_up_inputs_avoid_an_unspecified_result(tmp_path):
+    model = open_here(onnx_file(tmp_path, "(float[50] x) => (y) { y = Cast <to = 4> (x) }"), None, {})
+    assert (model.original.unspecified, model.original.inputs["x"].min() >= 0) == ("", True)
+
+
+def u32(*values):
+    return np.uint32(values)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "operands", "is_open"),
+    [
+        ("y = Cast <to = 4> (a)", [f32([-2, 2, 1e6])], [1, 0, 1]),
+        ("y = Cast <to = 4> (a)", [i32([-2, 2])], [0, 0]),
+        ("y = Sub(b, a)", [u32(1, 3), u32(2, 2)], [0, 1]),
+        ("y = Mul(a, a)", [u32(1 << 16, 3)], [1, 0]),
+        ("y = Pow(a, b)", [i32([2, 2, 2]), i32([3, -1, 31])], [0, 1, 1]),
+        ("y = ReduceProd(a)", [i32([1 << 16, 1 << 16])], [1]),
+        ("y = ReduceProd <axes = [1]> (a)", [np.full((40, 2), 4, "int32")], [0] * 40),
+        ('y = BitShift <direction = "LEFT"> (a, b)', [u32(1, 1), u32(31, 32)], [0, 1]),
+        ("y = QuantizeLinear(a, b)", [f32([300, 1e12]), f32(1)], [0, 1]),
+        ("y = Acos(a)", [f32([0.5, 2])], [0, 1]),
+        ("y = ScatterElements(a, b, c)", [f32([1, 2]), i32([1, -1]), f32([3, 4])], [1, 1]),
+        ("y = ScatterND(a, b, c)", [f32([1, 2]), np.int64([[1], [1]]), f32([3, 4])], [1, 1]),
+        ('y = ScatterND <reduction = "add"> (a, b, c)', [f32([1, 2]), np.int64([[1], [1]]), f32([3, 4])], [0, 0]),
+        ("z, y = MaxPool <kernel_shape = [2], strides = [2]> (a)", [f32([[[1, 1, 2, 3]]])], [1, 0]),
+        ("z, y = TopK <sorted = 0> (a, b)", [f32([1, 2, 3]), np.int64([2])], [1, 1]),
+        ("y = NonMaxSuppression(a, b, c)", [counting(1, 2, 4), f32([[[1, 1]]]), np.int64([1])], [1, 1, 1]),
+        ("y = Mod(a, b)", [u32(1), u32(0)], "integer division by zero"),
+    ],
+)
+def test_what_an_operator_leaves_unspecified_is_open(tmp_path, nodes, operands, is_open):
+    inputs = dict(zip("abc", operands, strict=False))
+    types = (f"{x.dtype.name.replace('float32', 'float')}{list(x.shape) or ''} {name}" for name, x in inputs.items())
+    np.savez(tmp_path / "inputs.npz", **inputs)
+    path = onnx_file(tmp_path, f"({', '.join(types)}) => (y) {{ {nodes} }}")
+    model = open_here(path, tmp_path / "inputs.npz", {}, as_written=True)
+    expected = expect(case := whole(model.imported))
+    if isinstance(is_open, str):
+        assert is_open in expected.doubt and is_open in model.original.doubt
+    else:
+        assert expected.bounds[0][case.graph.outputs[-1]].unconstrained.ravel().tolist() == is_open
+
+
+def test_no_edit_leads_to_operands_that_the_usual_reference_refuses(tmp_path):
+    case = case_of(tmp_path, "(float[2, 3] x) => (y) { y = ReverseSequence(x, w) }", w=np.int64([2, 1, 2]))
+    lengths = [one.graph.constants["c0"].max() for one in neighbours(case, each_made_up)]
+    assert max(lengths) == 2  # onnx.reference also takes lengths that the sequences do not have.
 
 
 def test_a_tflite_operator_is_reduced_and_filed(run_on, tmp_path):

@@ -77,7 +77,7 @@ def test_real_weights_are_cut_at_once_and_a_threshold_is_found_by_bisection():
 def standing(right, actual, nudged=None, **fields):
     outputs = [Output("y", right, right if nudged is None else nudged)]
     original = Original(
-        "onnx", "the reference", b"", {}, outputs, 0, **{"is_coarse": False, "is_random": False, "doubt": "", **fields}
+        "onnx", "the reference", b"", {}, outputs, 0, **{"is_coarse": False, "unspecified": "", "doubt": "", **fields}
     )
     return judge_reply(original, Reply("ok", runs=[[actual]]))[0]
 
@@ -89,7 +89,7 @@ def test_only_a_gross_difference_fails_the_file_as_it_is():
     for wrong in (right * 1.05, one_wrong, right[1:], right.astype(float), np.where(right > 3, np.nan, right)):
         assert standing(right, wrong) == "fails"
     assert standing(right, right * 1.05, nudged=right * 0.98) == "agrees"
-    assert standing(right, -right, is_random=True) == "not compared"
+    assert standing(right, -right, unspecified="draws random numbers") == "not compared"
     assert standing(np.int8([0, 1, 2]), np.int8([3, 1, 0])) == "agrees"
     assert standing(np.int8([0, 1, 2]), np.int8([9, 1, 0])) == "fails"
 
