@@ -24,6 +24,7 @@ from nnconform.graph import limits
 from nnconform.graph.editing import Sketch
 from nnconform.graph.limits import work_of
 from nnconform.graph.model import NUMBERS, Array, Case, Node
+from nnconform.graph.ops.opaque import form_needed
 from nnconform.graph.ops.table import OPS, family
 from nnconform.graph.validity import defects, resizing_fault, working_dtype
 
@@ -155,6 +156,8 @@ def varied(parents: Sequence[Case], space: Space, seed: str) -> list[Case]:
     """Up to one new valid case of the space for each parent. Each differs from its parent by one to three changes."""
     random, cases = Random(seed), {parent.digest: parent for parent in parents}
     for parent in parents:
+        if form_needed(parent.graph.nodes):  # No space holds an opaque node, and no change knows its attributes.
+            continue
         attempts = (_changed(parent, random) for _ in range(_TRIES_PER_CASE))
         fitting = (case for case in attempts if case.digest not in cases and _is_in(case, space))
         if case := next(fitting, None):

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from cases import chain, counting, lone, optimizer
+from cases import ROOT, chain, counting, lone, optimizer
 
 from nnconform import InputError, format_case, load_case
 from nnconform.conformance.campaign.batch import Batch, run_slice
@@ -38,6 +38,12 @@ def test_variations_go_beyond_what_a_rewrite_may_assume():
     wanted = {"a constant", "a scalar", "rank 3 or more", "one tensor used twice", "an intermediate that is an output"}
     assert wanted <= {trait for case in cases for trait in traits_of(case)}
     assert {"int64", "float16"} <= {case.graph.nodes[0].type.dtype for case in cases}
+
+
+def test_a_stored_case_with_an_opaque_node_is_not_varied():
+    opaque = load_case(ROOT / "tests/samples/case-format-3.json")
+    cases = varied([opaque] * 20 + [LONG], space_of(), "seed")
+    assert [case.graph.from_model for case in cases] == [False]
 
 
 def test_a_job_reports_a_rewrite_unless_a_smaller_case_has_reached_it(runner_for):
