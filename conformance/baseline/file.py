@@ -8,7 +8,7 @@ from typing import Any, cast, get_args
 from nnconform.backends.registry import target_name
 from nnconform.conformance.baseline.standing import Baseline
 from nnconform.conformance.findings.finding import Accepted, Entry, Fingerprint
-from nnconform.conformance.findings.pattern import ANY_OP, Pattern
+from nnconform.conformance.findings.pattern import ANY_OP, Pattern, op_in
 from nnconform.conformance.findings.thresholds import parsed, threshold
 from nnconform.conformance.findings.traits import TRAITS
 from nnconform.conformance.judge import Kind
@@ -99,7 +99,7 @@ def _need(text: str) -> str:
 
 
 def _ops(text: str) -> tuple[str, ...]:
-    if opaque.NAME.fullmatch(text.strip()):
+    if opaque.NAME.fullmatch(op_in(text.strip())):
         return (text.strip(),)
     return tuple(choose_name("op", op, (*OPS, *ANY_OP)) for op in text.split("|"))
 

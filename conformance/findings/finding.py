@@ -8,7 +8,7 @@ from typing import Literal
 
 from nnconform.backends.culprit import Culprit
 from nnconform.backends.runtime import Intent
-from nnconform.conformance.findings.pattern import Pattern
+from nnconform.conformance.findings.pattern import Pattern, op_in
 from nnconform.conformance.findings.severity import SEVERITIES, Severity, intent_of, severity_of
 from nnconform.conformance.findings.thresholds import without_number
 from nnconform.conformance.findings.titles import title_of
@@ -78,7 +78,8 @@ def id_of(target_name: str, fingerprint: Fingerprint, reduced: Case) -> str:
     pattern, graph = fingerprint.pattern.trigger, reduced.graph
     dtype = "" if pattern.is_for_any_op else working_dtype(graph, graph.nodes[0])
     needs = tuple(map(without_number, pattern.needs))
-    identity = (target_name, fingerprint.kind, pattern.outline(), pattern.links, needs, dtype)
+    labels = (ops[0] for ops in pattern.ops if ops[0] != op_in(ops[0]))
+    identity = (target_name, fingerprint.kind, pattern.outline(), pattern.links, needs, dtype, *labels)
     # A case that once passed must not take the id of the entry that keeps it.
     suffix = hashlib.sha256(repr((identity, fingerprint.circumstance == "once passed")).encode()).hexdigest()[:4]
     return "-".join((fingerprint.kind, *pattern.outline()[:3], suffix)).lower().replace(".", "-")

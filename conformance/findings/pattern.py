@@ -7,6 +7,7 @@ from functools import cached_property
 from nnconform.conformance.findings.thresholds import parsed
 from nnconform.conformance.findings.traits import INVALIDITIES, UNUSUAL, Part, trait_named
 from nnconform.graph.model import FLOATS, INTEGERS, QUANTIZED, Graph, Node
+from nnconform.graph.ops.opaque import carried_in
 from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import working_dtype
 
@@ -17,7 +18,7 @@ _GROUPS = {"floats": FLOATS, "integers": INTEGERS, "quantized types": QUANTIZED}
 @dataclass(frozen=True, order=True)
 class Pattern:
     ops: tuple[tuple[str, ...], ...]
-    """For each node, the ops that fail in its place, or `ANY_OP`."""
+    """For each node, the ops that fail in its place, or `ANY_OP`. Each is written as `label_of` gives it."""
     links: tuple[tuple[int, int], ...] = ()
     """Pairs of nodes in which the second reads the first."""
     needs: tuple[str, ...] = ()
@@ -66,7 +67,7 @@ class Pattern:
             return
         sources = [placed[source] for source, reader in self.links if reader == slot]
         for node in nodes:
-            has_op = node.op in self.ops[slot] or self.ops[slot] == ANY_OP
+            has_op = self.ops[slot] == ANY_OP or node.op in self.ops[slot] or label_of(node) in self.ops[slot]
             fits = has_op and node not in placed and all(node.reads(source) for source in sources)
             if fits and (slot or not self.dtypes or working_dtype(graph, node) in self.dtypes):
                 yield from self._placements(graph, nodes, (*placed, node))
@@ -80,7 +81,7 @@ class Pattern:
 
     def outline(self) -> tuple[str, ...]:
         """Each node's op, or its family if several ops fail. This varies less from seed to seed than the exact list."""
-        return tuple(ops[0] if len(ops) == 1 else OPS[ops[0]].family for ops in self.ops)
+        return tuple(op_in(ops[0]) if len(ops) == 1 else OPS[ops[0]].family for ops in self.ops)
 
 
 class Patterns:
@@ -90,11 +91,25 @@ class Patterns:
         self._by_op: dict[str, list[Pattern]] = {}
         for pattern in set(patterns):
             for op in pattern.ops[0]:
-                self._by_op.setdefault(op, []).append(pattern)
+                self._by_op.setdefault(op_in(op), []).append(pattern)
 
     def any_matches(self, part: Part) -> bool:
         ops = {node.op for node in part.nodes}
         return any(pattern.matches(part) for op in ops for pattern in self._by_op.get(op, ()))
+
+
+def label_of(node: Node) -> str:
+    """An opaque node's op comes with its attributes, as no experiment shows that other values fail too.
+
+    One that may hold the user's weights has only its name.
+    """
+    if not (carried := carried_in(node.attrs)):
+        return node.op
+    return f"{node.op}({', '.join(f'{key}={text}' if text else key for key, text in sorted(carried.settings))})"
+
+
+def op_in(label: str) -> str:
+    return label.partition("(")[0]
 
 
 def links_of(graph: Graph) -> tuple[tuple[int, int], ...]:

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from nnconform.conformance.findings.pattern import ANY_OP, Pattern, links_of
+from nnconform.conformance.findings.pattern import ANY_OP, Pattern, label_of, links_of, op_in
 from nnconform.conformance.findings.traits import TRAITS, UNUSUAL, Part, trait_named, traits_of
 from nnconform.conformance.triage.edits.table import VARYING, neighbours
 from nnconform.conformance.triage.edits.types import recast
@@ -76,7 +76,7 @@ def unexplained(case: Case) -> Explanation:
     ops = tuple(node.op for node in graph.nodes)
     needs = tuple(name for name in TRAITS if name in present)
     dtypes = (working_dtype(graph, graph.nodes[0]),)
-    return Explanation(Pattern(tuple((op,) for op in ops), links_of(graph), needs, dtypes), ops)
+    return Explanation(Pattern(tuple((label_of(node),) for node in graph.nodes), links_of(graph), needs, dtypes), ops)
 
 
 def explain(case: Case, trial: Trial) -> Explanation:
@@ -110,7 +110,9 @@ def _try(case: Case, sketch: Sketch, trial: Trial) -> bool | None:
 
 def _other_ops(case: Case, node: Node, trial: Trial) -> dict[str, bool | None]:
     """The result with each op that could stand in the node's place."""
-    results: dict[str, bool | None] = {} if node.op in OPS else {node.op: True}
+    if node.op not in OPS:
+        return {label_of(node): True}
+    results: dict[str, bool | None] = {}
     dtype, position = working_dtype(case.graph, node), case.graph.nodes.index(node)
     for op in OPS.values():
         if op.name == node.op:
@@ -148,7 +150,7 @@ def _attrs_in_place_of(node: Node, op: Op) -> Attrs | None:
 
 def _in_words(results: dict[str, bool | None]) -> str:
     """A family is named when several of its ops fail and none passes."""
-    words, families = [], []
+    results, words, families = {op_in(label): fails for label, fails in results.items()}, [], []
     for family in dict.fromkeys(OPS[op].family for op, fails in results.items() if fails):
         members = {op: fails for op, fails in results.items() if OPS[op].family == family}
         failing = [op for op, fails in members.items() if fails]

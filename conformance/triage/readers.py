@@ -7,7 +7,7 @@ many readers. That is one defect, so its fingerprint must not name the reader.
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from nnconform.conformance.findings.pattern import ANY_OP
+from nnconform.conformance.findings.pattern import ANY_OP, op_in
 from nnconform.conformance.findings.traits import UNUSUAL, Part, trait_named, traits_of
 from nnconform.conformance.triage.edits.values import ramp
 from nnconform.conformance.triage.explainer import Explanation, fails_alone
@@ -33,7 +33,7 @@ def for_any_reader(explanation: Explanation, case: Case, fails: Callable[[Case],
     pattern, last = explanation.pattern, case.graph.nodes[-1]
     if pattern.is_for_any_op or not pattern.links or defects(case.graph):
         return explanation
-    own = {OPS[op].family for op in pattern.ops[-1]}
+    own = {OPS[op_in(op)].family for op in pattern.ops[-1]}
     variants = (_read_by(op, case, last) for op in _READERS if OPS[op].family not in own)
     if not (witness := next((v for v in variants if v and fails(v) and not fails_alone(v, -1, fails)), None)):
         return explanation

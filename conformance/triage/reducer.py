@@ -7,6 +7,7 @@ import numpy as np
 from nnconform.conformance.findings.severity import is_moderate
 from nnconform.conformance.findings.traits import UNUSUAL, traits_of
 from nnconform.conformance.triage.edits.attributes import weight
+from nnconform.conformance.triage.edits.opaque import fewer_attributes
 from nnconform.conformance.triage.edits.table import SIMPLIFYING, neighbours
 from nnconform.conformance.triage.edits.wiring import subgraphs
 from nnconform.graph.bulk import MOST_LISTED, needs_a_file
@@ -52,8 +53,9 @@ def reductions(
 ) -> Iterator[Case]:
     """Ever simpler cases for which `fails` holds. A caller that is cut short keeps the last it got.
 
-    Only removing a node may bring in an unusual trait, and only cutting out a piece as it stands may lead to a failure
-    that `is_known`. Otherwise shrinking, say to a scalar, would lead away from this defect and to another.
+    Only removing a node may bring in an unusual trait. Only cutting out a piece as it stands, or dropping an opaque
+    node's attribute, may lead to a failure that `is_known`. Otherwise shrinking, say to a scalar, would lead away
+    from this defect and to another.
     """
     tried = {case.digest}
     position = 0
@@ -68,7 +70,7 @@ def reductions(
             if len(tried) > MAX_ATTEMPTS:
                 return
             tried.add(candidate.digest)
-            if fails(candidate) and (SIMPLIFYING[position] is subgraphs or not is_known(candidate)):
+            if fails(candidate) and (SIMPLIFYING[position] in (subgraphs, fewer_attributes) or not is_known(candidate)):
                 case, stale = candidate, 0
                 yield case
                 break

@@ -75,6 +75,10 @@ computed_reshape_is_off = _doubling(_has_computed_shape_and_open_size)
 erf_anywhere_is_off = _doubling(lambda model: b"Erf" in model.SerializeToString())
 
 
+hardmax_is_off = _doubling(lambda model: any(node.op_type == "Hardmax" for node in model.graph.node))
+any_axis_is_off = _doubling(lambda model: any(node.attribute for node in model.graph.node))
+
+
 def the_file_is_declined(model, inputs):
     if _is_the_users(onnx.load_from_string(model)):
         raise NotImplementedError("only small graphs")

@@ -46,7 +46,6 @@ _ROOMY, _MOST_GROWTH = 1 << 18, 3
 
 
 def _plainer_attrs(case: Case, sketch: Sketch) -> Iterator[Sketch]:
-    yield from fewer_attributes(case, sketch)
     for node in (node for node in sketch.nodes if not carried_in(node.attrs)):
         for attrs in plainer(node, case.graph.types[node.inputs[0]]):
             yield sketch.with_node(node, replace(node, attrs=attrs))
@@ -62,6 +61,7 @@ SIMPLIFYING: Sequence[Edit] = (
     halvings,
     subgraphs,
     without_a_node,
+    fewer_attributes,
     plainer_wiring,
     each_made_up,
     lower_ranks,

@@ -16,7 +16,9 @@ from model_files import noise, onnx_file
 
 from nnconform.backends.target import Reply
 from nnconform.commands.stored import accept
+from nnconform.conformance.baseline import accepting
 from nnconform.conformance.baseline.file import parse_baseline
+from nnconform.conformance.findings.finding import Accepted
 from nnconform.conformance.judge import judge
 from nnconform.conformance.models.opening import open_here, open_model
 from nnconform.conformance.models.original import judge_reply, run_as_it_is
@@ -86,6 +88,24 @@ def test_an_opaque_node_is_reduced_filed_and_accepted(run_on, tmp_path):
     again = run_on([case], target, baseline=parse_baseline((tmp_path / "known.toml").read_text()))
     assert ([entry.id for entry in again.known()], again.new()) == ([finding.id], [])
     assert "onnx.Sinh" not in OPS
+
+
+def test_a_baseline_tells_the_attributes_of_an_opaque_node_apart(run_on, tmp_path):
+    def new(function, baseline, *axes):
+        cases = [case_of(tmp_path, f"(float[2, 3] x) => (y) {{ y = Hardmax <axis = {axis}> (x) }}") for axis in axes]
+        run = run_on(cases, plug_in(function), baseline=parse_baseline(baseline))
+        return run, sorted(entry.finding.fingerprint.pattern.ops[0][0] for entry in run.new())
+
+    first, labels = new("any_axis_is_off", "", 0)
+    known = accepting.accept("", [first], Accepted("", ""), False)[0]
+    assert labels == ["onnx.Hardmax(axis=0)"]
+    assert new("any_axis_is_off", known, 0, 1)[1] == ["onnx.Hardmax(axis=1)"]
+    # Earlier baselines name only the op.
+    assert new("any_axis_is_off", known.replace("(axis=0)", ""), 1)[1] == []
+    # An attribute that the failure does not need makes no new finding.
+    first, labels = new("hardmax_is_off", "", 0)
+    known = accepting.accept("", [first], Accepted("", ""), False)[0]
+    assert (labels, new("hardmax_is_off", known, 0, 1)[1]) == (["onnx.Hardmax()"], [])
 
 
 def test_weights_in_attributes_stay_out_of_what_is_shown(run_on, tmp_path):
@@ -211,7 +231,7 @@ def test_what_an_operator_leaves_unspecified_is_open(tmp_path, nodes, operands, 
     model = open_here(path, tmp_path / "inputs.npz", {}, as_written=True)
     expected = expect(case := whole(model.imported))
     if isinstance(is_open, str):
-        assert is_open in expected.doubt and is_open in model.original.doubt
+        assert all(is_open in doubt for doubt in (expected.doubt, model.original.doubt))
     else:
         assert expected.bounds[0][case.graph.outputs[-1]].unconstrained.ravel().tolist() == is_open
 
