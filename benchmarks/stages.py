@@ -34,7 +34,7 @@ from nnconform.oracles import expectation, panel
 STAGES = {
     "generating": [(strategies, "draw_batch")],
     "bounds": [(expectation, "carry_bounds")],
-    "the oracles": [(panel, "_ask")],
+    "the oracles": [(panel.SERVICE, "call")],
     "asking": [(Worker, "run")],
     "comparing": [(expectation.Expectation, "mismatch"), (panel, "identical"), (runners, "identical")],
     "recognising": [(Attribution, "_recognised"), (Desk, "_may_repeat")],

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
@@ -27,9 +27,11 @@ from nnconform.graph.ops.slack import Slack
 from nnconform.graph.validity import defects
 from nnconform.oracles.expectation import Expectation, expect
 from nnconform.oracles.panel import identical, unanimous
+from nnconform.oracles.service import ORACLES
 
 OLD = " (old)"
 """This is added to the text of the target of `--against` if a target under test has the same text."""
+BOTH_ORACLES_EVERY = 16
 FLAKY_ATTEMPTS = 200
 _FLAKY_SECONDS = 3
 _DEAD = ("hung", "crashed")
@@ -126,6 +128,12 @@ class Runner:
     def expected(self, case: Case) -> Expectation:
         return expect(case).loosened(self.target.launch.slack, self.target.launch.precision)
 
+    def witnesses(self, case: Case) -> Collection[str]:
+        """The oracles to ask first. But for a sample of the cases, that is one which shares no code with the target."""
+        if case.digest[-1] % BOTH_ORACLES_EVERY == 0:
+            return ORACLES
+        return ("ONNX Runtime",) if kind_of(self.target.name).form == "tflite" else ("TensorFlow",)
+
     def examine(
         self,
         case: Case,
@@ -140,8 +148,9 @@ class Runner:
         """`fresh` asks for a worker that no earlier case has touched. `apart` uses a throwaway copy of one.
 
         `settings` replace the worker's options for this case. With `quick`, a result that has the very bits of both
-        oracles passes without its bound being worked out. A `timeout` makes the verdict a guess, in which a slow case
-        counts as a hang.
+        oracles passes without its bound being worked out. If the case is also a `first` one, and not an experiment,
+        the bits of its `witnesses` are enough. A `timeout` makes the verdict a guess, in which a slow case counts as
+        a hang.
         """
         if is_left_out(case, self.target.without):
             return Verdict("skipped", message="left out by --without")
@@ -171,9 +180,8 @@ class Runner:
             status = self.worker.run(smaller, seconds, self.worker.runs_apart, **settings or {}).status
             return time.monotonic() - began if status in ANSWERED else math.inf if status in _DEAD else None
 
-        reply, verdict = (self._of_optimizer if self.target.launch.only_optimizes else self._of_runtime)(
-            case, ask, quick
-        )
+        witnesses = () if not quick else self.witnesses(case) if first else ORACLES
+        reply, verdict = self._judged(case, ask, witnesses)
         if verdict.kind == "wrong-value" and self._is_only_rounding(case, reply):
             verdict = replace(verdict, message=rounding_note(self._precision))
         if not verdict.kind:
@@ -196,8 +204,10 @@ class Runner:
                 return verdicts[-1]
         return next((verdict for verdict in verdicts if verdict.status == "passed"), verdicts[0])
 
-    def _of_runtime(self, case: Case, ask: Callable[[], Reply], quick: bool) -> tuple[Reply, Verdict]:
-        agreed = unanimous(case) if quick else ()
+    def _judged(self, case: Case, ask: Callable[[], Reply], witnesses: Collection[str] = ()) -> tuple[Reply, Verdict]:
+        if self.target.launch.only_optimizes:
+            return self._of_optimizer(case, ask)
+        agreed = unanimous(case, witnesses)
         if not agreed and (expected := self.expected(case)).doubt:
             return Reply("undecided"), Verdict("undecided", message=expected.doubt)
         reply = ask()
@@ -207,7 +217,7 @@ class Runner:
             return reply, Verdict("passed", message=reply.message)
         return reply, judge(self.expected(case) if agreed else expected, reply, self.target.launch.kin)
 
-    def _of_optimizer(self, case: Case, ask: Callable[[], Reply], quick: bool) -> tuple[Reply, Verdict]:
+    def _of_optimizer(self, case: Case, ask: Callable[[], Reply]) -> tuple[Reply, Verdict]:
         """The oracles are asked last, because a graph that stays as it is does not need them."""
         if (reply := ask()).status == "optimized" and is_unchanged(case, reply.model):
             return reply, UNCHANGED
@@ -229,10 +239,9 @@ class Runner:
     @cached_property
     def _precision(self) -> str:
         replies: dict[Case, Reply] = {}
-        judged = self._of_optimizer if self.target.launch.only_optimizes else self._of_runtime
 
         def is_wrong(case: Case) -> bool:
-            replies[case], verdict = judged(case, partial(self.worker.run, case, self.target.timeout), False)
+            replies[case], verdict = self._judged(case, partial(self.worker.run, case, self.target.timeout))
             return verdict.kind == "wrong-value"
 
         return hidden_precision(is_wrong, lambda case, name: self._is_right_in(name, case, replies[case]))

@@ -101,9 +101,9 @@ class Service:
             self._child = None
 
 
-def answers(oracles: Sequence[str], cases: Sequence[Case]) -> list[list[Answer]]:
-    """Each oracle's answer for each case."""
-    return [[_answer(oracle, case) for case in cases] for oracle in oracles]
+def answers(questions: Sequence[tuple[str, Case]]) -> list[Answer]:
+    """The answer of each named oracle about its case."""
+    return [_answer(oracle, case) for oracle, case in questions]
 
 
 def _answer(oracle: str, case: Case) -> Answer:

@@ -26,6 +26,8 @@ from nnconform.reports.progress import Progress
 from nnconform.reports.terminal import report
 
 SAVE_EVERY_SECONDS = 3
+_SAVING_SHARE = 0.01
+"""A large run saves its progress less often, so that saving takes only this share of a core."""
 
 
 @dataclass(frozen=True)
@@ -122,9 +124,11 @@ class Session:
     def on_progress(self) -> None:
         run = self.run
         if run.cases and (len(run.findings) != self._saved_findings or time.monotonic() > self._save_at):
-            self._saved_findings, self._save_at = len(run.findings), time.monotonic() + SAVE_EVERY_SECONDS
+            began = time.process_time()
             self._count_cpu()
             self._directory.sync(run_files(run, pages=False), thorough=False)
+            pause = max(SAVE_EVERY_SECONDS, (time.process_time() - began) / _SAVING_SHARE)
+            self._saved_findings, self._save_at = len(run.findings), time.monotonic() + pause
         self._progress.update()
 
     def finish(self) -> int:

@@ -120,11 +120,12 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
 
     def rewrites(request: bytes) -> list[str]:
         model, chosen = split_settings(request, options)
-        with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
-            log, is_refused = printed_by(lambda: load(model, chosen, file.name, _INFO))
-            optimized = Path(file.name).read_bytes()
-        if is_refused:
-            return []
+        with tempfile.TemporaryDirectory() as folder:  # To overwrite a file would make ext4 flush it to the disk.
+            saved = Path(folder, "optimized.onnx")
+            log, is_refused = printed_by(lambda: load(model, chosen, str(saved), _INFO))
+            if is_refused:
+                return []
+            optimized = saved.read_bytes()
         if chosen.get("show") == "passes":
             return list(dict.fromkeys(re.findall(r"GraphTransformer (\S+) modified", log)))
         if "show" in chosen:

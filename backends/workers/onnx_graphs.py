@@ -6,11 +6,12 @@ The numbers in this file are the field numbers of onnx.proto.
 from __future__ import annotations
 
 import struct
-from collections import Counter
-from typing import Any, Iterator, NamedTuple
+from collections import Counter, defaultdict
+from typing import Any, NamedTuple
 
 import numpy as np
 
+_FIXED_LENGTHS = {1: 8, 5: 4}
 _FIRST_LIST_TYPE = 6
 _DTYPES = {
     1: "float32", 2: "uint8", 3: "int8", 5: "int16", 6: "int32", 7: "int64", 9: "bool", 10: "float16", 11: "float64",
@@ -26,51 +27,51 @@ class Node(NamedTuple):
     attrs: list[str]
 
 
-def _fields(message: bytes, wanted: int) -> Iterator[Any]:
-    """Yield the integers or bytes in one field of a protocol buffer."""
+def _varint(message: bytes, position: int) -> tuple[int, int]:
+    """The integer at this position, and the position after it."""
+    value = shift = 0
+    while (byte := message[position]) & 0x80:
+        value, shift, position = value | (byte & 0x7F) << shift, shift + 7, position + 1
+    return value | byte << shift, position + 1
+
+
+def _fields(message: bytes) -> defaultdict[int, list[Any]]:
+    """The integers or bytes in each field of a protocol buffer."""
+    fields: defaultdict[int, list[Any]] = defaultdict(list)
     position = 0
-
-    def varint() -> int:
-        nonlocal position
-        start = position
-        while message[position] & 0x80:
-            position += 1
-        position += 1
-        return sum((byte & 0x7F) << 7 * index for index, byte in enumerate(message[start:position]))
-
     while position < len(message):
-        number, kind = divmod(varint(), 8)
-        value = varint() if kind in (0, 2) else 0
-        length = {0: 0, 1: 8, 2: value, 5: 4}[kind]
-        if number == wanted:
-            yield message[position : position + length] if kind else (value + 2**63) % 2**64 - 2**63
-        position += length
+        tag, position = _varint(message, position)
+        kind = tag & 7
+        value, position = _varint(message, position) if kind in (0, 2) else (_FIXED_LENGTHS[kind], position)
+        fields[tag >> 3].append(message[position : position + value] if kind else (value + 2**63) % 2**64 - 2**63)
+        position += value if kind else 0
+    return fields
 
 
-def _texts(message: bytes, wanted: int) -> list[str]:
-    return [text.decode(errors="replace") for text in _fields(message, wanted)]
+def _texts(values: list[bytes]) -> list[str]:
+    return [text.decode(errors="replace") for text in values]
 
 
 def _attribute(message: bytes) -> str:
-    reals = [f"{struct.unpack('<f', data)[0]:g}" for field in (2, 7) for data in _fields(message, field)]
-    values = [*reals, *map(str, [*_fields(message, 3), *_fields(message, 8)]), *_texts(message, 4), *_texts(message, 9)]
-    name, listed = _texts(message, 1)[0], ",".join(values)
-    return f"{name}=[{listed}]" if next(_fields(message, 20), 0) >= _FIRST_LIST_TYPE else f"{name}={listed}"
+    field = _fields(message)
+    reals = [f"{struct.unpack('<f', data)[0]:g}" for data in field[2] + field[7]]
+    name, listed = _texts(field[1])[0], ",".join([*reals, *map(str, field[3] + field[8]), *_texts(field[4] + field[9])])
+    return f"{name}=[{listed}]" if sum(field[20]) >= _FIRST_LIST_TYPE else f"{name}={listed}"
 
 
 def contents(model: bytes, parts: tuple[int, ...]) -> list[list[bytes]]:
     """These parts of the graph, in a form that is equal if they are. The order of the constants does not matter."""
-    graph = next(_fields(model, 7), b"")
-    return [(sorted if part in CONSTANTS else list)(_fields(graph, part)) for part in parts]
+    graph = _fields(b"".join(_fields(model)[7]))
+    return [sorted(graph[part]) if part in CONSTANTS else graph[part] for part in parts]
 
 
 def declarations(model: bytes) -> list[list[tuple[str, str, int]]]:
     """The name, type and rank of each input, and of each output."""
 
     def declared(entry: bytes) -> tuple[str, str, int]:
-        tensor = next(_fields(next(_fields(entry, 2)), 1))
-        sizes = list(_fields(next(_fields(tensor, 2), b""), 1))
-        return _texts(entry, 1)[0], _DTYPES.get(next(_fields(tensor, 1)), ""), len(sizes)
+        field = _fields(entry)
+        tensor = _fields(_fields(field[2][0])[1][0])
+        return _texts(field[1])[0], _DTYPES.get(tensor[1][0], ""), len(_fields(b"".join(tensor[2]))[1])
 
     return [[declared(entry) for entry in part] for part in contents(model, INTERFACE)]
 
@@ -78,7 +79,7 @@ def declarations(model: bytes) -> list[list[tuple[str, str, int]]]:
 def is_same_graph(original: bytes, optimized: bytes) -> bool:
     """Whether the models differ in nothing but what they say about the shapes of intermediate tensors."""
     try:
-        old, new = ((contents(m, NODES + CONSTANTS + INTERFACE), list(_fields(m, 8))) for m in (original, optimized))
+        old, new = ((contents(m, NODES + CONSTANTS + INTERFACE), _fields(m)[8]) for m in (original, optimized))
     except (IndexError, KeyError, TypeError):  # It is no model, which the checker will say better.
         return False
     return old == new
@@ -86,16 +87,16 @@ def is_same_graph(original: bytes, optimized: bytes) -> bool:
 
 def _nodes(model: bytes) -> list[Node]:
     return [
-        Node("".join(_texts(node, 4)), _texts(node, 1), _texts(node, 2), sorted(map(_attribute, _fields(node, 5))))
-        for node in contents(model, NODES)[0]
+        Node("".join(_texts(node[4])), _texts(node[1]), _texts(node[2]), sorted(map(_attribute, node[5])))
+        for node in map(_fields, contents(model, NODES)[0])
     ]
 
 
-def _constant(tensor: bytes) -> str:
+def _constant(tensor: defaultdict[int, list[Any]]) -> str:
     """A few values are shown, because they often tell what a rewrite got wrong. More are shown only by their shape."""
-    dtype, data = _DTYPES.get(next(_fields(tensor, 2), 0), ""), next(_fields(tensor, 9), None)
-    shape = [size for size in _fields(tensor, 1) if isinstance(size, int)]
-    if not dtype or data is None or not 0 < len(data) <= _MOST_SHOWN * np.dtype(dtype).itemsize:
+    dtype, data = _DTYPES.get(sum(tensor[2]), ""), b"".join(tensor[9])
+    shape = [size for size in tensor[1] if isinstance(size, int)]
+    if not dtype or not 0 < len(data) <= _MOST_SHOWN * np.dtype(dtype).itemsize:
         return f"constant{shape}".replace(" ", "")
     values = ",".join(f"{value:g}" for value in np.frombuffer(data, dtype))
     return "[" * len(shape) + values + "]" * len(shape)
@@ -103,7 +104,7 @@ def _constant(tensor: bytes) -> str:
 
 def listing(model: bytes) -> list[str]:
     """A line for each node."""
-    constants = {"".join(_texts(tensor, 8)): _constant(tensor) for tensor in contents(model, CONSTANTS)[0]}
+    constants = {"".join(_texts(one[8])): _constant(one) for one in map(_fields, contents(model, CONSTANTS)[0])}
     return [
         f"{', '.join(outputs)} = {op}({', '.join([constants.get(name, name) for name in inputs] + attrs)})"
         for op, inputs, outputs, attrs in _nodes(model)

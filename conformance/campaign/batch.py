@@ -6,7 +6,7 @@ outcomes can be added up in any order.
 
 import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from nnconform.backends.process import Interrupted
@@ -20,7 +20,8 @@ from nnconform.conformance.runner import Runner, Target
 from nnconform.graph.model import Case
 from nnconform.graph.validity import defects
 from nnconform.oracles.expectation import expect
-from nnconform.oracles.panel import consult_ahead, unanimous
+from nnconform.oracles.panel import consult_ahead, consulted, unanimous
+from nnconform.oracles.service import ORACLES
 
 AHEAD = 50
 """The oracles are asked about this many cases at a time."""
@@ -38,12 +39,14 @@ class Batch:
     """These describe the findings so far. A failure that repeats one is counted, and is not reduced again."""
     adaptive: bool = False
     quick: bool = False
-    """A result that has the very bits of both oracles passes without its bounds being worked out.
+    """A result that has the very bits of an independent oracle passes without its bounds being worked out.
 
     With `cpu=all`, a case also runs on only one of the processors.
     """
     steers: bool = False
     """Each target is asked what each case has reached in it."""
+    is_fresh: bool = False
+    """The cases are straight from the generator, and not stored cases or variations."""
     slice_seconds: float = 1.5
     """The job reports back this often, and is then sent the rest of the batch."""
 
@@ -62,6 +65,11 @@ def run_slice(batch: Batch, runners: Sequence[Runner], winding_down: Callable[[]
     outcome = Outcome()
     cases, position = batch.cases(), batch.start
     desks = [Desk(runner, runners, batch, cases, outcome) for runner in runners]
+    runtimes = [runner for runner in runners if not runner.target.launch.only_optimizes]
+
+    def oracles_for(case: Case) -> Collection[str]:
+        return {oracle for runner in runtimes for oracle in runner.witnesses(case)} if batch.quick else ORACLES
+
     with contextlib.suppress(Interrupted):
         for desk in desks:
             with desk.noting_errors():
@@ -69,8 +77,8 @@ def run_slice(batch: Batch, runners: Sequence[Runner], winding_down: Callable[[]
         report_at = time.monotonic() + batch.slice_seconds
         # Even a run that is shorter than its start-up judges one case.
         while position < len(cases) and not (winding_down() and position > batch.start):
-            if (position - batch.start) % AHEAD == 0 and not all(r.target.launch.only_optimizes for r in runners):
-                consult_ahead(cases[position : position + AHEAD])
+            if (position - batch.start) % AHEAD == 0 and runtimes:
+                consult_ahead(cases[position : position + AHEAD], oracles_for)
             if not (verdicts := _run_case(cases[position], position, desks, outcome)):
                 break
             if any(verdict is not UNCHANGED and verdict.status != "skipped" for verdict in verdicts):
@@ -117,7 +125,7 @@ def _run_case(case: Case, index: int, desks: Sequence[Desk], outcome: Outcome) -
 
 
 def _note_oracles(case: Case, quick: bool, outcome: Outcome) -> None:
-    if not (quick and unanimous(case)):
+    if not (quick and unanimous(case, consulted(case))):
         expected = expect(case)
         outcome.disputes.update(f"{oracle} {dispute}" for oracle, dispute in expected.disputes.items())
         if expected.broke_an_oracle:

@@ -1,23 +1,25 @@
 """One target's part in running a batch."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from nnconform.backends.process import Interrupted
 from nnconform.backends.target import Unavailable
 from nnconform.conformance.baseline.standing import standing_of
 from nnconform.conformance.campaign.corpus import Reached, features_of, size_of
+from nnconform.conformance.campaign.hindsight import hindsight_of, signs_of
 from nnconform.conformance.findings.finding import DAMAGING, OVERRUNNING, Entry, Fingerprint
 from nnconform.conformance.findings.messages import gist
 from nnconform.conformance.findings.pattern import Patterns
 from nnconform.conformance.findings.traits import Part
-from nnconform.conformance.judge import UNCHANGED, Verdict
+from nnconform.conformance.judge import UNCHANGED, Kind, Verdict
 from nnconform.conformance.results.tally import Outcome, Remark, Tally, mark_of
 from nnconform.conformance.runner import Runner
 from nnconform.conformance.triage.attribution import Attribution
 from nnconform.conformance.triage.flaky import explains
+from nnconform.graph.memo import while_it_lives
 from nnconform.graph.model import Case
 from nnconform.graph.validity import defects
 
@@ -26,8 +28,11 @@ if TYPE_CHECKING:
 
 SAMPLE = 25
 """We count the traits of every 25th case. On every 100th at least, we ask what the target's optimizer did."""
-COSTLY_REPEAT_SHARE = 16
-"""An adaptive batch runs only one in 16 of the cases that would repeat a known hang or cost a restart."""
+FOLLOWED_EVERY = 4
+"""A run that steers asks a runtime about the rewrites of every 4th fresh case. That costs three times a plain load."""
+CHECKED_EVERY = 16
+"""An adaptive batch runs only one in 16 of the cases that it expects to teach nothing."""
+_EVERY_KIND = frozenset(get_args(Kind))
 
 
 class Desk:
@@ -43,6 +48,7 @@ class Desk:
         self.triage = Attribution(runner, [other for other in runners if other is not runner], own, cases)
         self.reached = Reached()
         self._patterns: dict[tuple[frozenset[str], int], Patterns] = {}
+        self._signs = while_it_lives(self._signs_of)
 
     @contextlib.contextmanager
     def noting_errors(self) -> Iterator[None]:
@@ -88,8 +94,11 @@ class Desk:
             return any(desk._may_repeat(case, kinds) for desk in (self, *rivals))
 
         costly = frozenset({"hang"} if worker.forks else {"hang", "crash"})
-        if self._batch.adaptive and index % COSTLY_REPEAT_SHARE and may_repeat(costly):
-            return Verdict("skipped", message="would repeat a known crash or hang")
+        if self._batch.adaptive and index % CHECKED_EVERY:
+            if may_repeat(costly):
+                return Verdict("skipped", message="would repeat a known crash or hang")
+            if all(hindsight_of(desk._runner).foresees_waste(desk._signs(case)) for desk in (self, *rivals)):
+                return Verdict("skipped", message="such cases were unsupported, or repeated a known defect")
         apart = worker.runs_apart and (not is_valid or may_repeat(DAMAGING))
         self.count_entered()  # Earlier cases and experiments have entered these, so they must not steer.
         examine = runner.examine if self._batch.quick else runner.examine_on_each
@@ -111,8 +120,9 @@ class Desk:
     def _note_reach(self, case: Case, verdict: Verdict, index: int) -> None:
         """Ask the target which rewrites and code the case set off, and keep the case if any are new."""
         runner, launch = self._runner, self._runner.target.launch
+        is_due = self._batch.steers and not (self._batch.is_fresh and index % FOLLOWED_EVERY != 1)
         # Asking loads the model a second time, which is too slow on an emulated target.
-        is_followed = launch.only_optimizes or (launch.lists_passes and self._batch.steers and not launch.library)
+        is_followed = launch.only_optimizes or (launch.lists_passes and is_due and not launch.library)
         is_asked = is_followed or index % (4 * SAMPLE) == 0
         has_run = verdict is not UNCHANGED and (verdict.status == "passed" or verdict.kind == "wrong-value")
         names = set(runner.worker.rewrites(case, runner.target.timeout)) if is_asked and has_run else set()
@@ -132,6 +142,8 @@ class Desk:
         self, case: Case, verdict: Verdict, rivals: Mapping["Desk", Verdict]
     ) -> tuple[Verdict, Fingerprint | None]:
         """Name the finding that explains a failure. The old target gets a finding only if the new one passes."""
+        if verdict.status != "skipped":
+            hindsight_of(self._runner).learn(self._signs(case), verdict.status in ("failed", "unsupported"))
         passing = [desk for desk, theirs in rivals.items() if theirs.status == "passed"]
         if passing and verdict.status == "unsupported" and not self.is_old and not defects(case.graph):
             self.tally.lost[gist(verdict.message)] += 1
@@ -155,9 +167,17 @@ class Desk:
 
     def _may_repeat(self, case: Case, kinds: frozenset[str]) -> bool:
         """Whether the case holds the trigger of a known failure of one of these kinds."""
+        return any(self._known_patterns(kinds).matching(Part.whole(case)))
+
+    def _signs_of(self, case: Case) -> set[Hashable]:
+        """Only a fresh case of a run that steers has any. All others were chosen for a reason."""
+        is_optional = self._batch.steers and self._batch.is_fresh
+        return signs_of(case, self._known_patterns(_EVERY_KIND)) if is_optional else set()
+
+    def _known_patterns(self, kinds: frozenset[str]) -> Patterns:
         if (key := (kinds, len(self.triage.fingerprints))) not in self._patterns:
             self._patterns[key] = Patterns(known.pattern for known in self.triage.known() if known.kind in kinds)
-        return self._patterns[key].any_matches(Part.whole(case))
+        return self._patterns[key]
 
 
 def _declined(target: str, entry: Entry) -> Remark:

@@ -102,7 +102,7 @@ def fuzzing(request: Request, corpus: Corpus) -> Plan:
             index, first = divmod(start, BATCH_SIZE)
             length, turn = size if total is None else min(size, total - start), spaces[index % len(spaces)]
             needed = BATCH_SIZE if total is None else min(BATCH_SIZE, total - index * BATCH_SIZE)
-            yield partial(_drawn, turn, seed, index, needed, slice(first, first + length))
+            yield Fresh(turn, seed, index, needed, slice(first, first + length))
             if total is None:
                 yield _Variations(corpus.parents(BATCH_SIZE // 2), turn, f"{seed}/{index}")
 
@@ -141,9 +141,19 @@ def _small_size(total: int) -> int:
     return BATCH_SIZE // 2 if total >= 2 * BATCH_SIZE else _SMALL_BATCH_SIZE
 
 
-def _drawn(space: Space, seed: int, index: int, needed: int, part: slice) -> Sequence[Case]:
-    from nnconform.generators.strategies import draw_batch  # Only a job needs Hypothesis.
+@dataclass(frozen=True)
+class Fresh:
+    """A part of a batch that the generator draws."""
 
-    # A shorter draw is the start of a longer one, but in a small space it can fall short where a whole one would not.
-    cases = draw_batch(space, seed, index, needed, is_left_out)
-    return (cases if len(cases) == needed else draw_batch(space, seed, index, BATCH_SIZE, is_left_out))[part]
+    space: Space
+    seed: int
+    index: int
+    needed: int
+    part: slice
+
+    def __call__(self) -> Sequence[Case]:
+        from nnconform.generators.strategies import draw_batch  # Only a job needs Hypothesis.
+
+        draw = partial(draw_batch, self.space, self.seed, self.index, is_left_out=is_left_out)
+        # A shorter draw is the start of a longer one, but in a small space it can fall short of a whole one.
+        return (cases if len(cases := draw(self.needed)) == self.needed else draw(BATCH_SIZE))[self.part]

@@ -8,7 +8,7 @@ from typing import Self
 
 from nnconform.conformance.campaign.batch import Batch, Slice
 from nnconform.conformance.campaign.local_job import GRACE_SECONDS, STOP, WIND_DOWN, Job
-from nnconform.conformance.campaign.plan import Bookmark, Plan
+from nnconform.conformance.campaign.plan import Bookmark, Fresh, Plan
 from nnconform.conformance.results.run import Run
 from nnconform.conformance.runner import Target
 
@@ -30,7 +30,7 @@ class _Lane:
             if number >= bookmark.drawn:
                 bookmark.drawn, bookmark.unfinished[number] = number + 1, (0, ())
             if number in bookmark.unfinished:
-                manner = (plan.adaptive, plan.quick, plan.corpus is not None)
+                manner = (plan.adaptive, plan.quick, plan.corpus is not None, isinstance(cases, Fresh))
                 yield number, Batch(cases, self.targets, *bookmark.unfinished[number], *manner)
 
     def mark(self, number: int, rest: Batch | None) -> None:

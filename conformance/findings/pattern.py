@@ -93,9 +93,9 @@ class Patterns:
             for op in pattern.ops[0]:
                 self._by_op.setdefault(op_in(op), []).append(pattern)
 
-    def any_matches(self, part: Part) -> bool:
-        ops = {node.op for node in part.nodes}
-        return any(pattern.matches(part) for op in ops for pattern in self._by_op.get(op, ()))
+    def matching(self, part: Part) -> Iterator[Pattern]:
+        candidates = {pattern for node in part.nodes for pattern in self._by_op.get(node.op, ())}
+        return (pattern for pattern in candidates if pattern.matches(part))
 
 
 def label_of(node: Node) -> str:

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from nnconform.graph.memo import while_it_lives
 from nnconform.graph.model import Array, Graph
 from nnconform.graph.ops.table import OPS
 from nnconform.oracles import bound
@@ -117,6 +118,7 @@ RULES: Mapping[str, Callable[..., Bound | list[Bound]]] = {
 }
 
 
+@while_it_lives
 def may_be_undefined(graph: Graph) -> bool:
     """Whether a rule may raise `Undefined`. If none may, the graph is safe to run before its bounds are known."""
     return any(

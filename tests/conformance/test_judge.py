@@ -1,5 +1,6 @@
 import gc
 import weakref
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -15,7 +16,8 @@ from nnconform.graph.model import TensorType
 from nnconform.graph.ops.slack import Slack
 from nnconform.oracles import expectation, panel
 from nnconform.oracles.expectation import expect
-from nnconform.oracles.panel import consult_ahead, identical, unanimous
+from nnconform.oracles.panel import consult_ahead, consulted, identical, unanimous
+from nnconform.oracles.service import ORACLES
 
 VALID = lone("Add", f32([1, 2]), f32([10, 20]))
 INVALID = lone("Add", counting(3), counting(2))
@@ -102,6 +104,28 @@ def test_bits_that_both_oracles_give_pass_without_a_bound(runner_for, monkeypatc
     assert runner_for("ort").examine(lone("Add", f32([1, 2]), f32([10, 20])), quick=True).status == "passed"
 
 
+@pytest.mark.parametrize(("target", "independent"), [("ort", "TensorFlow"), ("litert", "ONNX Runtime")])
+def test_a_first_case_that_has_an_independent_oracles_bits_asks_the_other_in_a_sample(runner_for, target, independent):
+    runner, cases = runner_for(target), [lone("Neg", f32([value])) for value in range(1, 101)]
+    assert {runner.examine(case, first=True, quick=True).status for case in cases} == {"passed"}
+    asked = Counter(tuple(consulted(case)) for case in cases)
+    assert asked.keys() == {(independent,), tuple(ORACLES)}
+    assert asked[independent,] > 80
+
+
+def test_a_first_case_that_differs_from_one_oracle_is_judged_by_both(runner_for, answering):
+    answering("TensorFlow")
+    runner, cases = runner_for("ort"), [lone("Neg", f32([value])) for value in range(1, 5)]
+    assert {runner.examine(case, first=True, quick=True).status for case in cases} == {"passed"}
+    assert {expect(case).confirmed_by for case in cases} == {("ONNX Runtime",)}
+
+
+def test_an_experiment_asks_both_oracles(runner_for):
+    runner, cases = runner_for("ort"), [lone("Neg", f32([value])) for value in range(1, 5)]
+    assert {runner.examine(case, quick=True).status for case in cases} == {"passed"}
+    assert {tuple(consulted(case)) for case in cases} == {tuple(ORACLES)}
+
+
 def long_float16_conv(then_padded=False):
     builder, rng = Builder(), np.random.default_rng(1)
     x, w = (builder.input(rng.normal(size=shape).astype("float16")) for shape in ((1, 5, 5, 64), (4, 3, 3, 64)))
@@ -148,7 +172,7 @@ def test_the_shortcut_changes_no_verdict(runner_for):
     for case in draw_batch(space_of(["Max", "Relu", "Exp", "Div", "ReduceMax", "Gather"]), 1, 0, 300):
         expected = expect(case)
         reply = Reply("undecided") if expected.doubt else runner.worker.run(case, 10)
-        slow, quick = judge(expected, reply), runner.examine(case, quick=True)
+        slow, quick = judge(expected, reply), runner.examine(case, first=True, quick=True)
         assert (quick.status, quick.kind) == (slow.status, slow.kind)
         shortcuts, failures = shortcuts + bool(unanimous(case)), failures + bool(quick.kind)
     assert shortcuts > 50

@@ -13,7 +13,7 @@ from faulty_optimizer import PASSES
 from nnconform.conformance.campaign.plan import Request
 from nnconform.conformance.results.state import format_state, load_run
 from nnconform.graph.builder import Builder
-from nnconform.oracles import panel
+from nnconform.oracles import service
 from nnconform.reports.files import run_files
 from nnconform.reports.terminal import report
 
@@ -72,7 +72,7 @@ def test_the_run_counts_the_passes_that_fired_and_lists_those_that_did_not(run_o
 
 @pytest.mark.parametrize("only", ["", "annotate"])
 def test_a_graph_that_stays_as_it_is_asks_no_oracle_and_tests_nothing(run_on, monkeypatch, only):
-    monkeypatch.setattr(panel, "_ask", lambda *_: pytest.fail("an oracle was asked"))
+    monkeypatch.delattr(service, "answers")
     run = run_on([chain(counting(2), ("Neg",), ("Abs",))], optimizer(only))
     assert (run.reported(), run.exit_code()) == ([], 3)
     run.requests, run.finished = [Request("replay")], True  # But a finding whose graph is now left alone is fixed.
