@@ -1,6 +1,6 @@
-"""Every figure of speed and detection in docs/benchmarks.md, one script after another. It takes about two hours.
+"""Every figure of speed and detection in docs/benchmarks.md, one script after another. It takes several hours.
 
-It needs NNSmith's two environments, which peer.py describes. The old one also provides ONNX Runtime 1.18.1.
+It needs NNSmith's two environments, which peer.py describes.
 """
 
 import argparse
@@ -14,12 +14,7 @@ PARTS = {
     "stages": ["stages.py"],
     "latency": ["latency.py"],
     "scaling": ["scaling.py"],
-    "detection": [
-        "known_defects.py --target armnn-ref --target armnn-neon --defect armnn",
-        "known_defects.py --target ort --defect ort",
-        "known_defects.py --target ort,python={old} --defect ort --defect old-ort",
-    ],
-    "converter": ["known_defects.py --target tflite-converter --defect converter --seeds 1 --cpu-seconds 1800"],
+    "detection": ["known_defects.py"],
     "peer": ["peer.py {current}", "peer.py {old}"],
 }
 
