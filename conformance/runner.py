@@ -75,6 +75,25 @@ class Target:
         about = (launch.slack, launch.precision, launch.facts, self.timeout, launch.passes, launch.kernels)
         return TargetInfo(self.name, self.version, self.options, *about)
 
+    def excuse_from(self, case: Case) -> Verdict | None:
+        """The verdict on a case that the target is not to be given."""
+        if is_left_out(case, self.without):
+            return Verdict("skipped", message="left out by --without")
+        if self.launch.only_optimizes and defects(case.graph):
+            return Verdict("skipped", message="an optimizer gets no invalid graphs")
+        if (form := form_needed(case.graph.nodes)) and form != kind_of(self.name).form:
+            return Verdict("unsupported", message=f"an opaque node needs a target that reads {form} files")
+        opsets = () if case.graph.from_model and self.launch.assumes_opset else self.launch.opsets
+        if case.graph.opset > (newest := max(opsets, default=case.graph.opset)):
+            return Verdict("unsupported", message=f"it reads no opset after {newest}")
+        return None
+
+    def witnesses(self, case: Case) -> Collection[str]:
+        """The oracles to ask first. But for a sample of the cases, that is one which shares no code with the target."""
+        if case.digest[-1] % BOTH_ORACLES_EVERY == 0:
+            return ORACLES
+        return ("ONNX Runtime",) if kind_of(self.name).form == "tflite" else ("TensorFlow",)
+
 
 class Runner:
     """A wait for the target ends when `stopping` is true. In an experiment, it also ends when `overdue` is true."""
@@ -128,12 +147,6 @@ class Runner:
     def expected(self, case: Case) -> Expectation:
         return expect(case).loosened(self.target.launch.slack, self.target.launch.precision)
 
-    def witnesses(self, case: Case) -> Collection[str]:
-        """The oracles to ask first. But for a sample of the cases, that is one which shares no code with the target."""
-        if case.digest[-1] % BOTH_ORACLES_EVERY == 0:
-            return ORACLES
-        return ("ONNX Runtime",) if kind_of(self.target.name).form == "tflite" else ("TensorFlow",)
-
     def examine(
         self,
         case: Case,
@@ -149,18 +162,11 @@ class Runner:
 
         `settings` replace the worker's options for this case. With `quick`, a result that has the very bits of both
         oracles passes without its bound being worked out. If the case is also a `first` one, and not an experiment,
-        the bits of its `witnesses` are enough. A `timeout` makes the verdict a guess, in which a slow case counts as
+        the bits of the target's `witnesses` are enough. A `timeout` makes the verdict a guess, in which a slow case counts as
         a hang.
         """
-        if is_left_out(case, self.target.without):
-            return Verdict("skipped", message="left out by --without")
-        if self.target.launch.only_optimizes and defects(case.graph):
-            return Verdict("skipped", message="an optimizer gets no invalid graphs")
-        if (form := form_needed(case.graph.nodes)) and form != kind_of(self.target.name).form:
-            return Verdict("unsupported", message=f"an opaque node needs a target that reads {form} files")
-        opsets = () if case.graph.from_model and self.target.launch.assumes_opset else self.target.launch.opsets
-        if case.graph.opset > (newest := max(opsets, default=case.graph.opset)):
-            return Verdict("unsupported", message=f"it reads no opset after {newest}")
+        if excuse := self.target.excuse_from(case):
+            return excuse
         if case.after:
             return self._examine_after_others(case)
         self._is_first = first
@@ -180,7 +186,7 @@ class Runner:
             status = self.worker.run(smaller, seconds, self.worker.runs_apart, **settings or {}).status
             return time.monotonic() - began if status in ANSWERED else math.inf if status in _DEAD else None
 
-        witnesses = () if not quick else self.witnesses(case) if first else ORACLES
+        witnesses = () if not quick else self.target.witnesses(case) if first else ORACLES
         reply, verdict = self._judged(case, ask, witnesses)
         if verdict.kind == "wrong-value" and self._is_only_rounding(case, reply):
             verdict = replace(verdict, message=rounding_note(self._precision))

@@ -65,10 +65,10 @@ def run_slice(batch: Batch, runners: Sequence[Runner], winding_down: Callable[[]
     outcome = Outcome()
     cases, position = batch.cases(), batch.start
     desks = [Desk(runner, runners, batch, cases, outcome) for runner in runners]
-    runtimes = [runner for runner in runners if not runner.target.launch.only_optimizes]
+    runtimes = [runner.target for runner in runners if not runner.target.launch.only_optimizes]
 
     def oracles_for(case: Case) -> Collection[str]:
-        return {oracle for runner in runtimes for oracle in runner.witnesses(case)} if batch.quick else ORACLES
+        return {oracle for target in runtimes for oracle in target.witnesses(case)} if batch.quick else ORACLES
 
     with contextlib.suppress(Interrupted):
         for desk in desks:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from nnconform.conformance.results.tally import mark_of
@@ -62,13 +63,16 @@ class Corpus:
             raise InputError(f"--corpus {folder} is past the limit of {MAX_CASES:,} files")
         return Corpus(folder, [load_case(path) for path in paths if path.suffix.lower() == ".json"])
 
+    @cached_property
+    def _digests(self) -> set[bytes]:
+        return {case.digest for case in self.stored}
+
     def add(self, *reached: Reached) -> None:
         """Keep the smallest case for each feature. Of two alike the newer is kept, so that variations wander on."""
-        stored = {case.digest for case in self.stored}
         for one in reached:
             self._attention.update(one.hits)
             for feature, case in one.cases:
-                self._covered |= {feature} if case.digest in stored else set()
+                self._covered |= {feature} if case.digest in self._digests else set()
                 self._reachers[feature] = min(case, self._reachers.get(feature, case), key=size_of)
 
     def parents(self, count: int) -> list[Case]:

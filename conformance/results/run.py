@@ -15,10 +15,9 @@ from nnconform.conformance.findings.severity import SEVERITIES, Severity, reache
 from nnconform.conformance.judge import UNCHANGED, Status
 from nnconform.conformance.results.tally import Outcome, Remark, Tally
 from nnconform.conformance.runner import Target, TargetInfo
-from nnconform.generators.triples import triples_of
+from nnconform.generators.space import space_of
 from nnconform.graph.errors import Exit, InputError
 from nnconform.graph.model import Case
-from nnconform.graph.ops.table import OPS
 from nnconform.graph.prose import plural
 
 STATUSES: tuple[Status, ...] = ("passed", "failed", "unsupported", "undecided", "skipped")
@@ -167,13 +166,12 @@ class Run:
         return [name for name in kernels if name in entered], [name for name in kernels if name not in entered]
 
     def triples(self, target: str) -> tuple[int, int]:
-        """How many triples of an op, a type and a kind of value the run has met, and how many the target supports."""
+        """How many triples of an op, a type and a kind of value the run has met, and how many it could have met."""
         tally = self.tallies[target]
-        pairs = (
-            (op.name, dtype) for op in OPS.values() for dtype in op.dtypes if not tally.ops[op.name, dtype, "skipped"]
-        )
-        supported = [triple for pair in pairs for triple in triples_of(*pair)]
-        return len(tally.triples.intersection(supported)), len(supported)
+        spaces = [replace(space_of(request.ops, request.dtypes), without=request.without) for request in self.requests]
+        asked_for = {triple for space in spaces or [space_of()] for triple in space.triples}
+        supported = {(op, dtype, kind) for op, dtype, kind in asked_for if not tally.ops[op, dtype, "skipped"]}
+        return len(tally.triples & supported), len(supported)
 
     def failing(self) -> list[Reported]:
         """The new findings that are severe enough to fail the run."""

@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 import pytest
-from cases import counting, lone, unruly
+from cases import counting, f32, lone, unruly
 
 from nnconform import InputError
 from nnconform.backends.process import Interrupted
@@ -60,3 +60,9 @@ def test_a_finding_past_the_limits_of_a_case_file_is_stored(runner_for, tmp_path
     finding = as_it_stands(runner, case, runner.examine(case))
     (tmp_path / "run.json").write_bytes(format_state(Run(findings={finding.fingerprint: finding})))
     assert load_run(tmp_path).findings[finding.fingerprint].case.digest == case.digest
+
+
+def test_the_triples_that_a_run_could_meet_are_those_that_it_asked_for(run_on):
+    run = run_on([lone("Neg", f32([1, 0]))], "ort")
+    run.requests = [Request("fuzz", ops=("Neg",), dtypes=("float32",), without=("nan",))]
+    assert run.triples("ort") == (2, 4)
