@@ -162,8 +162,8 @@ class Runner:
 
         `settings` replace the worker's options for this case. With `quick`, a result that has the very bits of both
         oracles passes without its bound being worked out. If the case is also a `first` one, and not an experiment,
-        the bits of the target's `witnesses` are enough. A `timeout` makes the verdict a guess, in which a slow case counts as
-        a hang.
+        the bits of the target's `witnesses` are enough. A `timeout` makes the verdict a guess, in which a slow case
+        counts as a hang.
         """
         if excuse := self.target.excuse_from(case):
             return excuse

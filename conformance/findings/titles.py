@@ -42,6 +42,7 @@ _TRAIT_WORDS = {
     "a last operand that expands": "a broadcast last operand",
 }
 """The names of traits are stored, so those that the field has other words for are reworded here."""
+_OPTIONAL_OPERANDS = {"Attention": "a mask", "RotaryEmbedding": "position ids", "LSTM": "a bias", "GRU": "a bias"}
 
 _LAYER_NORM = "Div(Sub(x, ReduceMean(x)), Sqrt(Add(ReduceMean(Pow(Sub(x, ReduceMean(x)), _)), _)))"
 _RMS_NORM = "Div(x, Sqrt(Add(ReduceMean(Pow(x, _)), _)))"
@@ -81,16 +82,16 @@ def title_of(finding: "Finding") -> str:
 def in_words(traits: Sequence[str], graph: Graph) -> list[str]:
     """The traits as a reader would name them."""
     thirds = {_third_operand(node) for node in graph.nodes if len(node.inputs) > max(2, min(OPS[node.op].arity))}
-    words = _TRAIT_WORDS | ({"three operands or more": min(thirds)} if len(thirds) == 1 else {})
+    words = _TRAIT_WORDS | ({"three operands or more": " or ".join(sorted(thirds))} if thirds else {})
     return [words.get(name, name) for name in traits]
 
 
 def _third_operand(node: Node) -> str:
     if OPS[node.op].domain(2) == "zero point":
         return "a zero point"
-    return (
-        "a bias" if OPS[node.op].sums_products or OPS[node.op].family == "normalization" else "three operands or more"
-    )
+    if OPS[node.op].sums_products or OPS[node.op].family == "normalization":
+        return "a bias"
+    return _OPTIONAL_OPERANDS.get(node.op, "three operands or more")
 
 
 def _subject(finding: "Finding", steps: Sequence[str]) -> str:

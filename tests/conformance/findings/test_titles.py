@@ -65,6 +65,7 @@ def test_a_third_operand_is_a_bias_unless_it_is_concatenated():
     needs = ("three operands or more",)
     biased = lone("FullyConnected", counting(1, 2), counting(2, 2), counting(2))
     assert title(biased, needs) == "FullyConnected with a bias gives wrong values"
+    assert "with a mask" in title(lone("Attention", *[counting(1, 1, 2, 2)] * 4), needs)
     assert "three operands or more" in title(lone("Concat", *[counting(2)] * 3, axis=0), needs)
 
 
