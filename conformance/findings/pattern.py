@@ -27,7 +27,7 @@ class Pattern:
 
     @property
     def is_for_any_op(self) -> bool:
-        return self.ops[0] == ANY_OP
+        return set(self.ops) == {ANY_OP}
 
     @property
     def is_for_any_reader(self) -> bool:
@@ -85,12 +85,12 @@ class Pattern:
 
 
 class Patterns:
-    """A set of patterns, indexed by their first op for speed. Patterns for any op are never matched here."""
+    """A set of patterns, indexed by the first op that they name. Patterns for any op are never matched here."""
 
     def __init__(self, patterns: Iterable[Pattern]) -> None:
         self._by_op: dict[str, list[Pattern]] = {}
         for pattern in set(patterns):
-            for op in pattern.ops[0]:
+            for op in next((ops for ops in pattern.ops if ops != ANY_OP), ()):
                 self._by_op.setdefault(op_in(op), []).append(pattern)
 
     def matching(self, part: Part) -> Iterator[Pattern]:

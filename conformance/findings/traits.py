@@ -56,11 +56,15 @@ class Part:
     def quants(self) -> list[Quant]:
         return [quant for name in self.operands + self.results if (quant := self.graph.types[name].quant)]
 
+    @cached_property
+    def indices(self) -> set[str]:
+        """Their values only say where to look, so they have none of the traits of values."""
+        return {name for n in self.nodes for at, name in enumerate(n.inputs) if OPS[n.op].domain(at) == "index"}
+
     def values(self, kinds: str, with_results: bool = False) -> Iterator[Array]:
         """`kinds` lists the beginnings of the names of the wanted types, such as "float int"."""
-        indices = {name for n in self.nodes for at, name in enumerate(n.inputs) if OPS[n.op].domain(at) == "index"}
         for name in self.operands + self.results * with_results:
-            if name not in indices and self.graph.types[name].dtype.startswith(tuple(kinds.split())):
+            if name not in self.indices and self.graph.types[name].dtype.startswith(tuple(kinds.split())):
                 given = name in self.graph.operands
                 runs = map(self.case.operand_values, range(len(self.case.runs))) if given else model_values(self.case)
                 yield from (run[name] for run in runs if name in run)
@@ -103,7 +107,7 @@ def _any_value(kinds: str, test: Callable[[Array], Array], with_results: bool = 
 
 def _uniform_constant(value: int) -> Test:
     def holds(part: Part) -> bool:
-        constants = [part.graph.constants[name] for name in part.operands if name in part.graph.constants]
+        constants = [array for name, array in part.graph.constants.items() if name in set(part.operands) - part.indices]
         return any(array.size and array.dtype.kind != "b" and (array == value).all() for array in constants)
 
     return holds

@@ -10,7 +10,10 @@ from filed import defect
 from nnconform.conformance.baseline.accepting import accept
 from nnconform.conformance.baseline.file import parse_baseline
 from nnconform.conformance.campaign.plan import Request
-from nnconform.conformance.findings.finding import Accepted
+from nnconform.conformance.findings.covers import covers
+from nnconform.conformance.findings.finding import Accepted, Failure, Fingerprint
+from nnconform.conformance.findings.pattern import ANY_OP, Pattern, Patterns
+from nnconform.conformance.findings.traits import Part, traits_of
 from nnconform.conformance.results.comparing import compare
 from nnconform.conformance.results.merging import merge
 from nnconform.graph.builder import Builder
@@ -131,3 +134,23 @@ def test_a_run_a_baseline_a_merge_and_a_diff_agree(run_on, monkeypatch, reason):
         new = run(second)
         assert len(merge([old, new]).new()) == len(merge([new, old]).new()) == 1 + extra
         assert len(compare(old, new).new) == extra
+
+
+def gathered_after(op):
+    builder = Builder()
+    operand = builder.input(counting(2, 2))
+    operand = builder.node(op, operand) if op else operand
+    return builder.case(builder.node("GatherND", operand, builder.constant(np.int64([1]))))
+
+
+def test_a_pattern_may_name_only_the_reader():
+    known = Fingerprint("t", "crash", "SIGSEGV", Pattern((ANY_OP, ("GatherND",)), ((0, 1),), ("a constant",)))
+    pair = replace(known, pattern=replace(known.pattern, ops=(("Neg",), ("GatherND",))))
+    alone = replace(known, pattern=Pattern((("GatherND",),), (), ("a constant",)))
+    assert covers(known, Failure.of(gathered_after("Neg"), pair)) == "same"
+    assert covers(known, Failure.of(gathered_after(""), alone)) == "different"
+    assert list(Patterns([known.pattern]).matching(Part.whole(gathered_after("Neg")))) == [known.pattern]
+
+
+def test_the_value_of_an_index_is_no_trait():
+    assert {name for name in traits_of(gathered_after("")) if "constant" in name} == {"a constant"}
