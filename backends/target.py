@@ -67,6 +67,8 @@ class Launch:
     """This writes the graph in the worker's own format. It may raise `Unsupported`."""
     decode: Callable[[Graph, Sequence[Array]], Sequence[Array]] = _unchanged
     """This undoes the runtime's documented conventions in one run's outputs."""
+    as_given: Callable[[Graph], Graph] | None = None
+    """If `encode` writes several ops alike, this gives the graph with one name for those. It is encoded the same."""
     settings: Callable[[Case], Options] = _no_settings
     """This gives the settings of a case's request, which an experiment may replace."""
     env: Mapping[str, str] = field(default_factory=dict)

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from nnconform.backends.armnn.downloads import ARMNN
+from nnconform.backends.armnn.front_end import as_given
 from nnconform.backends.armnn.model_text import decode, encode
 from nnconform.backends.armnn.prefix import Prefix
 from nnconform.backends.native.compiler import Compiler, Steps, compiled, own_compiler, own_program_steps, run_steps
@@ -20,7 +21,8 @@ SOURCES = Path(__file__).with_name("worker")
 def launch_of(program: Program, settings: Sequence[str]) -> Launch:
     """How to start the worker and a finding's program. Both have to be told where the dynamic backends are."""
     facts = {"build": program.build, "run": program.repro_command(*filter(None, [program.plugins]))}
-    return replace(program.launch(encode, f"plugins={program.plugins or ''}", *settings), decode=decode, facts=facts)
+    launch = program.launch(encode, f"plugins={program.plugins or ''}", *settings)
+    return replace(launch, decode=decode, as_given=as_given, facts=facts)
 
 
 def of_debian(architecture: Architecture, say: Say) -> Program:

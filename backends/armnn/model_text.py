@@ -14,11 +14,10 @@ lines that it reads, counted from 0. A layer without `shape` has its shape infer
 from collections.abc import Sequence
 from typing import Any
 
+from nnconform.backends.armnn.front_end import as_given, needs_lowering
 from nnconform.backends.armnn.rows import ROWS, at_least_rank_1
 from nnconform.backends.target import Unsupported
 from nnconform.graph.model import NARROW, STORAGE, Array, Attrs, Graph, Quant
-from nnconform.graph.ops.lowering.plain import in_plain_ops
-from nnconform.graph.ops.lowering.table import is_lowered
 from nnconform.graph.ops.quantized import operand_quants
 from nnconform.graph.ops.table import family
 from nnconform.graph.validity import defects, true_types
@@ -30,19 +29,19 @@ _KEEP_SCALARS = {*family("unary"), *family("activation"), *family("conversion")}
 
 
 def encode(graph: Graph) -> bytes:
-    _check_expressible(graph := in_plain_ops(graph))
+    _check_expressible(graph := as_given(graph))
     lines = [_line("Network", infer=not graph.declares_shapes)]
     position = {name: index for index, name in enumerate(graph.types)}
-    quants, scalars = _quants(graph), _scalars(graph)
+    quants, scalars, dtypes = _quants(graph), _scalars(graph), dtypes_of(graph)
     for name, type_ in graph.operands.items():
         shape = type_.shape if name in scalars else at_least_rank_1(type_.shape)
-        fields = {**_element(type_.dtype, quants[name]), "shape": shape}
+        fields = {**_element(dtypes[name], quants[name]), "shape": shape}
         if name in graph.constants:
-            lines.append(_line("Constant", **fields, data=graph.constants[name].tobytes()))
+            lines.append(_line("Constant", **fields, data=graph.constants[name].astype(fields["type"]).tobytes()))
         else:
             lines.append(_line("Input", **fields, name=name.encode()))
     for node in graph.nodes:
-        first, *rest = (_result(graph, name, scalars) for name in node.outputs)
+        first, *rest = (_result(graph, name, dtypes[name], scalars) for name in node.outputs)
         sources = {"in": tuple(position[name] for name in node.inputs)}
         lines.append(_line(node.op, **sources, **first, **ROWS[node.op](graph, node)))
         lines += [_line("Slot", of=position[node.output], slot=at, **fields) for at, fields in enumerate(rest, 1)]
@@ -53,17 +52,25 @@ def encode(graph: Graph) -> bytes:
 
 
 def decode(graph: Graph, outputs: Sequence[Array]) -> Sequence[Array]:
-    """Arm NN gives [1] for a result of rank 0. Any other shape is left for the judge to see."""
+    """Arm NN gives [1] for a result of rank 0, and int32 for a shape. Anything else is left for the judge to see."""
     rank_0 = {index for index, name in enumerate(graph.outputs) if not graph.types[name].shape}
-    return [
-        output.reshape(()) if index in rank_0 and output.shape == (1,) else output
-        for index, output in enumerate(outputs)
-    ]
+    sizes = {graph.outputs.index(n.output) for n in graph.nodes if n.op == "Shape" and n.output in graph.outputs}
+    wide = (output.astype("int64") if index in sizes else output for index, output in enumerate(outputs))
+    return [one.reshape(()) if index in rank_0 and one.shape == (1,) else one for index, one in enumerate(wide)]
+
+
+def dtypes_of(graph: Graph) -> dict[str, str]:
+    """Each tensor's type. A shape and the indices of GatherND are int32 in Arm NN, where ours are int64."""
+    indices = {node.inputs[1] for node in graph.nodes if node.op == "GatherND"}
+    narrow = indices | {node.output for node in graph.nodes if node.op == "Shape"}
+    if any(narrow.intersection(node.inputs[:1] if node.op == "GatherND" else node.inputs) for node in graph.nodes):
+        raise Unsupported("shapes and the indices of GatherNd are int32")
+    return {name: "int32" if name in narrow else type_.dtype for name, type_ in graph.types.items()}
 
 
 def _check_expressible(graph: Graph) -> None:
     for node in graph.nodes:
-        if node.op not in ROWS or is_lowered(graph, node):
+        if node.op not in ROWS or needs_lowering(graph, node):
             raise Unsupported(f"there is no layer for {'this form of ' * (node.op in ROWS)}{node.op}")
     if graph.dynamic:
         raise Unsupported("sizes are fixed once a network is loaded")
@@ -103,10 +110,10 @@ def _quants(graph: Graph) -> dict[str, Quant | None]:
     return {name: quants.get(name, type_.quant) for name, type_ in graph.types.items()}
 
 
-def _result(graph: Graph, name: str, scalars: set[str]) -> Attrs:
+def _result(graph: Graph, name: str, dtype: str, scalars: set[str]) -> Attrs:
     type_ = graph.types[name]
     shape = {"shape": type_.shape if name in scalars else at_least_rank_1(type_.shape)} if graph.declares_shapes else {}
-    return {**_element(type_.dtype, type_.quant), **shape}
+    return {**_element(dtype, type_.quant), **shape}
 
 
 def _element(dtype: str, quant: Quant | None) -> Attrs:

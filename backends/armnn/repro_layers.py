@@ -45,8 +45,8 @@ class Call:
     """The members of the descriptor, named without their `m_`."""
     statements: Sequence[str] = ()
     """These fill a descriptor that cannot be filled member by member. `@` stands for its name."""
-    parameters: Sequence[int | None] = ()
-    """The operands that the layer holds itself, in place of reading them. None is a bias that is left out."""
+    parameters: Sequence[int | None] | None = None
+    """If given, the layer reads only its first operand, and holds these itself. None is a bias that is left out."""
 
 
 Row = Callable[[Line], Call]
@@ -127,9 +127,19 @@ def _conv_transpose(line: Line) -> Call:
 
 
 def _pool(line: Line) -> Call:
-    members = _image(line, PoolType=f"PoolingAlgorithm::{line.op.removesuffix('Pool')}")
+    members = _image(line, PoolType=f"PoolingAlgorithm::{line.op.removeprefix('Global').removesuffix('Pool')}")
     rules = {"PaddingMethod": "PaddingMethod::Exclude", "OutputShapeRounding": "OutputShapeRounding::Floor"}
     return Call("Pooling2d", members | rules)
+
+
+def _instance_normalization(line: Line) -> Call:
+    members = _image(line, Gamma=line.real("gamma"), Beta=line.real("beta"), Eps=line.real("epsilon"))
+    return Call(line.op, members, parameters=())
+
+
+def _local_response(line: Line) -> Call:
+    reals = {"Alpha": line.real("alpha"), "Beta": line.real("beta"), "K": line.real("bias")}
+    return Call("Normalization", _image(line, NormSize=line.numbers("size")[0], **reals))
 
 
 def _resize(line: Line) -> Call:
@@ -176,11 +186,11 @@ ROWS: Mapping[str, Row] = {
     **_operations("ElementwiseUnary", "UnaryOperation", "Abs Neg Exp Log Sqrt Rsqrt Sin Ceil Not=LogicalNot"),
     **_operations("Comparison", "ComparisonOperation", "Equal NotEqual Greater GreaterOrEqual Less LessOrEqual"),
     **_operations("LogicalBinary", "LogicalBinaryOperation", "And=LogicalAnd Or=LogicalOr"),
-    **dict.fromkeys(("Floor", "Cast", "Quantize", "Dequantize"), lambda line: Call(line.op)),
+    **dict.fromkeys(("Floor", "Cast", "Quantize", "Dequantize", "Shape"), lambda line: Call(line.op)),
     **dict.fromkeys(("Sigmoid", "HardSwish"), lambda line: _activation(line.op)),
     **dict.fromkeys(("ReduceSum", "ReduceMax", "ReduceMin", "ReduceProd"), _reduce),
     **dict.fromkeys(("ArgMax", "ArgMin"), _search),
-    **dict.fromkeys(("MaxPool", "AveragePool"), _pool),
+    **dict.fromkeys(("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"), _pool),
     **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), lambda line: Call(line.op, _image(line))),
     **dict.fromkeys(
         ("Softmax", "LogSoftmax", "Gather"), lambda line: Call(line.op, {"Axis": line.integers("axis")[0]})
@@ -190,6 +200,8 @@ ROWS: Mapping[str, Row] = {
         lambda line: Call("Reshape", {"TargetShape": shape(line.numbers("to"))}),
     ),
     "PRelu": lambda line: Call("Prelu"),
+    "GatherND": lambda line: Call("GatherNd"),
+    "Softplus": lambda line: _activation("SoftReLu"),
     "Relu": lambda line: _activation("ReLu"),
     "Relu6": lambda line: _activation("BoundedReLu", A=6, B=0),
     "Tanh": lambda line: _activation("TanH", A=1, B=1),
@@ -205,6 +217,8 @@ ROWS: Mapping[str, Row] = {
     "ConvTranspose": _conv_transpose,
     "BatchNormalization": lambda line: Call(line.op, _image(line, Eps=line.real("epsilon")), parameters=(3, 4, 2, 1)),
     "L2Normalization": lambda line: Call(line.op, _image(line, Eps=line.real("epsilon"))),
+    "InstanceNormalization": _instance_normalization,
+    "LRN": _local_response,
     "Resize": _resize,
     "Transpose": lambda line: Call("Transpose", {"DimMappings": f"PermutationVector{spelled(line.numbers('perm'))}"}),
     "Concat": _concat,

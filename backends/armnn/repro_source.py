@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnconform.backends.armnn.model_text import encode
+from nnconform.backends.armnn.front_end import as_given
+from nnconform.backends.armnn.model_text import dtypes_of, encode
 from nnconform.backends.armnn.repro_layers import ROWS, Line, real, shape, spelled
 from nnconform.backends.literals import Withheld, cpp_numbers
-from nnconform.graph.model import Array, Graph, Tensors
-from nnconform.graph.ops.lowering.plain import in_plain_ops
+from nnconform.graph.model import STORAGE, Array, Graph, Tensors
 
 OWN_BUILD = (
     '${CXX:-c++} -std=c++17 repro.cpp -I"$ARMNN/include" -L"$ARMNN/lib" -Wl,-rpath,"$ARMNN/lib" -larmnn -pthread'
@@ -31,7 +31,7 @@ class Network:
     """`paragraphs` holds the statements, layer by layer. Inputs and outputs are bound in order, from 0."""
 
     def __init__(self, graph: Graph, withheld: Withheld) -> None:
-        graph = in_plain_ops(graph)
+        graph = as_given(graph)
         self._graph, self._tensors, self._withheld = graph, list(graph.types), withheld
         is_plain = all(re.fullmatch(r"[a-z][\d_]+", name) for name in self._tensors)
         self._names = self._tensors if is_plain else [f"t{position}" for position in range(len(self._tensors))]
@@ -39,6 +39,7 @@ class Network:
         self._added: set[int] = set()
         self.paragraphs: list[list[str]] = [[]]
         self.outputs = 0
+        self.output_types = [TYPES[STORAGE[dtypes_of(graph)[name]].name] for name in graph.outputs]
         for position, line in enumerate(self._lines):
             if line.op == "Input":
                 binding = list(graph.inputs).index(self._tensors[position])
@@ -67,11 +68,11 @@ class Network:
     def _layer(self, name: str, line: Line) -> None:
         call, sources, descriptor = ROWS[line.op](line), line.numbers("in"), f"{name}Descriptor"
         self.paragraphs.append([])
-        operands = [self._operand(source) for source in (sources[:1] if call.parameters else sources)]
+        operands = [self._operand(source) for source in (sources if call.parameters is None else sources[:1])]
         statements = [f"{call.layer}Descriptor @"] if call.members else list(call.statements)
         statements += [f"@.m_{member} = {spelled(value)}" for member, value in call.members.items()]
         self.paragraphs[-1] += [statement.replace("@", descriptor) for statement in statements]
-        held = ["EmptyOptional()" if index is None else self._constant(sources[index]) for index in call.parameters]
+        held = ["EmptyOptional()" if at is None else self._constant(sources[at]) for at in call.parameters or ()]
         arguments = ", ".join([*[descriptor] * bool(statements), *held, f'"{name}"'])
         self._wire(name, f"network->Add{call.layer}Layer({arguments})", operands, line)
 
@@ -100,8 +101,8 @@ class Network:
         return self._data(position, self._graph.constants[self._tensors[position]])
 
     def _data(self, position: int, values: Array) -> str:
-        info, numbers = _info(self._lines[position], self._withheld), cpp_numbers(values, self._withheld)
-        return f"Data<{TYPES[values.dtype.name][0]}>({info}, {numbers})"
+        line, numbers = self._lines[position], cpp_numbers(values, self._withheld)
+        return f"Data<{TYPES[line.fields['type']][0]}>({_info(line, self._withheld)}, {numbers})"
 
 
 def _info(line: Line, withheld: Withheld) -> str:
@@ -116,5 +117,5 @@ def _info(line: Line, withheld: Withheld) -> str:
     return f"TensorInfo({', '.join([sizes.replace('TensorShape{', '{'), f'DataType::{dtype}', *quantization])})"
 
 
-HELPERS = {"Network": Network, "TYPES": TYPES, "spelled": spelled, "OWN_BUILD": OWN_BUILD}
+HELPERS = {"Network": Network, "spelled": spelled, "OWN_BUILD": OWN_BUILD}
 """The names that the two templates in this folder use."""

@@ -88,6 +88,36 @@ def _conv(graph: Graph, node: Node) -> Attrs:
     return node.attrs
 
 
+def _global_pool(graph: Graph, node: Node) -> Attrs:
+    """Strides of 0 ask for one window over the whole image."""
+    _true_shape(graph, node)
+    return {"kernel": _shapes(graph, node)[0][2:], "strides": (0, 0), "pads": (0, 0, 0, 0), "layout": "NCHW"}
+
+
+def _instance_normalization(graph: Graph, node: Node) -> Attrs:
+    _needs(len(_true_shape(graph, node)) == 4, "InstanceNormalization takes rank 4")
+    attrs = _with_constant_parameters(graph, node)
+    scales, biases = (np.unique(graph.constants[name]).tolist() for name in node.inputs[1:])
+    _needs(len(scales) == len(biases) == 1, "InstanceNormalization has one scale and one bias for all channels")
+    return {**attrs, "gamma": scales[0], "beta": biases[0], "layout": "NCHW"}
+
+
+def _local_response(graph: Graph, node: Node) -> Attrs:
+    """ONNX divides `alpha` by the size of the window, and Arm NN does not."""
+    return {**node.attrs, "alpha": node.attrs["alpha"] / node.attrs["size"], "layout": "NCHW"}
+
+
+def _gather_nd(graph: Graph, node: Node) -> Attrs:
+    _needs(not _with_constant_parameters(graph, node), "GatherNd has no batch axes")
+    _needs(bool((graph.constants[node.inputs[1]] >= 0).all()), "GatherNd has no negative indices")
+    return {}
+
+
+def _shape(graph: Graph, node: Node) -> Attrs:
+    _needs(bool(_shapes(graph, node)[0]), "a scalar has one axis, so there is no empty shape")
+    return {}
+
+
 def _softmax(graph: Graph, node: Node) -> Attrs:
     # Optimize replaces any other quantization, and warns that it was incorrect.
     _needs(node.type.dtype != "quint8" or node.type.quant == _SOFTMAX_QUINT8, "a quint8 Softmax has scale 1/256")
@@ -140,7 +170,7 @@ def _pad(graph: Graph, node: Node) -> Attrs:
 
 _PLAIN = """Add Sub Mul Div Max Min Pow SquaredDifference PRelu Equal NotEqual Greater GreaterOrEqual Less LessOrEqual
     And Or Not BiasAdd DepthwiseConv MaxPool AveragePool LogSoftmax Relu Relu6 Sigmoid Tanh Clip LeakyRelu Elu
-    HardSwish Abs Neg Exp Log Sqrt Rsqrt Sin Floor Ceil Tile DepthToSpace SpaceToDepth Gather Resize"""
+    HardSwish Softplus Abs Neg Exp Log Sqrt Rsqrt Sin Floor Ceil Tile DepthToSpace SpaceToDepth Gather Resize"""
 
 ROWS: Mapping[str, Row] = {
     **dict.fromkeys(_PLAIN.split(), _plain),
@@ -153,6 +183,11 @@ ROWS: Mapping[str, Row] = {
     "MatMul": _matmul,
     "Gemm": _gemm,
     "Conv": _conv,
+    **dict.fromkeys(("GlobalAveragePool", "GlobalMaxPool"), _global_pool),
+    "InstanceNormalization": _instance_normalization,
+    "LRN": _local_response,
+    "GatherND": _gather_nd,
+    "Shape": _shape,
     "Softmax": _softmax,
     "L2Normalization": _l2_normalization,
     "Reshape": lambda graph, node: {"to": at_least_rank_1(node.attrs["shape"])},

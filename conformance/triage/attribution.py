@@ -16,8 +16,10 @@ from nnconform.conformance.triage import flaky
 from nnconform.conformance.triage.experiments import Leftover, without_trigger
 from nnconform.conformance.triage.investigation import describe, reduce
 from nnconform.conformance.triage.near_misses import near_misses
+from nnconform.conformance.triage.probe import guessing_timeout
 from nnconform.conformance.triage.progress import Progress
 from nnconform.conformance.triage.regression import why_shared
+from nnconform.graph.editing import Sketch
 from nnconform.graph.model import Case
 
 
@@ -49,7 +51,19 @@ class Attribution:
         """Return the fingerprint that explains the failure. A hang that never repeats has none: it may be load."""
         if case.after:
             case, verdict = replace(case, after=()), replace(verdict, after=case.after)
-        return self._recognised(case, verdict) or self._investigated(case, verdict)
+        if known := self._recognised(case, verdict):
+            return known
+        given = self._as_given(case, verdict)
+        return (given and self._recognised(*given)) or self._investigated(*given or (case, verdict))
+
+    def _as_given(self, case: Case, verdict: Verdict) -> Leftover | None:
+        """The failure in the ops that the target is given, if those are others. One defect then has one spelling."""
+        rewrite = self.runner.target.launch.as_given
+        if not rewrite or (graph := rewrite(case.graph)).nodes == case.graph.nodes:
+            return None
+        given = Sketch.of(replace(case, graph=graph)).build() or case
+        again = self._asked.examine(given, apart=True, timeout=guessing_timeout(self.runner, verdict.kind))
+        return (given, replace(again, after=verdict.after)) if again.symptom == verdict.symptom else None
 
     def _traced(
         self, case: Case, verdict: Verdict, tried: Sequence[Fingerprint] = ()

@@ -68,6 +68,24 @@ inline IConnectableLayer* L2Normalization(const Node& n) {
     return n.network.AddL2NormalizationLayer(descriptor, n.Name());
 }
 
+inline IConnectableLayer* InstanceNormalization(const Node& n) {
+    auto descriptor = WithLayout<InstanceNormalizationDescriptor>(n);
+    descriptor.m_Gamma = n.line.Real("gamma");
+    descriptor.m_Beta = n.line.Real("beta");
+    descriptor.m_Eps = n.line.Real("epsilon");
+    return n.network.AddInstanceNormalizationLayer(descriptor, n.Name());
+}
+
+// By default, the descriptor normalizes across the channels.
+inline IConnectableLayer* LocalResponse(const Node& n) {
+    auto descriptor = WithLayout<NormalizationDescriptor>(n);
+    descriptor.m_NormSize = n.line.Number("size");
+    descriptor.m_Alpha = n.line.Real("alpha");
+    descriptor.m_Beta = n.line.Real("beta");
+    descriptor.m_K = n.line.Real("bias");
+    return n.network.AddNormalizationLayer(descriptor, n.Name());
+}
+
 inline Row Blocks(IConnectableLayer* (INetwork::*add)(const SpaceToDepthDescriptor&, const char*)) {
     return [=](const Node& n) {
         auto descriptor = WithLayout<SpaceToDepthDescriptor>(n);

@@ -1,6 +1,6 @@
 """Rewriting a graph as a runtime's own front end would, for a runtime that has each op in its plain form only."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -49,9 +49,9 @@ def _rewritten(graph: Graph, node: Node) -> list[Node]:
     return [node]
 
 
-def in_plain_ops(graph: Graph) -> Graph:
-    """Each lowered node that is just one plain op between reshapes is replaced by those. Any other node stays."""
-    if defects(graph) or not any(is_lowered(graph, node) for node in graph.nodes):
+def in_plain_ops(graph: Graph, wanted: Callable[[Graph, Node], bool] = is_lowered) -> Graph:
+    """Each `wanted` node that is just one plain op between reshapes is replaced by those. Any other node stays."""
+    if defects(graph) or not any(wanted(graph, node) for node in graph.nodes):
         return graph
-    nodes = (_rewritten(graph, node) if is_lowered(graph, node) else [node] for node in graph.nodes)
+    nodes = (_rewritten(graph, node) if wanted(graph, node) else [node] for node in graph.nodes)
     return replace(graph, nodes=tuple(step for steps in nodes for step in steps))

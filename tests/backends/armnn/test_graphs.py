@@ -201,3 +201,24 @@ def test_a_kernel_that_pocl_cannot_build_is_undecided(launch):
     with Worker(replace(on_pocl, env=env)) as worker:
         replies = [worker.run(one_node(op, *[A] * OPS[op].arity[0]), 120) for op in ("Relu", "Relu", "Add")]
     assert [reply.status for reply in replies] == ["undecided", "undecided", "ok"]
+
+
+def dequantized(x, scale, *others):
+    build = Builder()
+    operand = build.input(x)
+    real = build.node("DequantizeLinear", operand, build.constant(np.float32(scale)), build.constant(x.dtype.type(3)))
+    return build.case(real, *(build.node(op, operand) for op in others))
+
+
+@on_cpus
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_constant_parameters_of_dequantize_linear_become_its_operands_type(run, target, dtype):
+    x = np.array([1, 3, 100], dtype)
+    assert_gives(run(target, dequantized(x, 0.5)), [np.float32([-1, 0, 48.5])])
+    assert run(target, dequantized(x, 0.5, "Abs")).status == "unsupported"
+
+
+def test_a_shape_that_is_read_is_unsupported(run):
+    build = Builder()
+    reply = run("armnn-ref", build.case(build.node("Neg", build.node("Shape", build.input(A)))))
+    assert (reply.status, reply.message) == ("unsupported", "shapes and the indices of GatherNd are int32")

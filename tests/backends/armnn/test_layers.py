@@ -63,7 +63,7 @@ EXAMPLES = [
     *((op, [A, B], {}) for op in family("comparison")),
     *((op, [A, B[0]], {}) for op in ("PRelu", "BiasAdd")),
     *((op, [A > 0, B > 1], {}) for op in ("And", "Or")),
-    *((op, [CUBE], {}) for op in ("Relu", "Relu6", "Sigmoid", "Tanh", "HardSwish")),
+    *((op, [CUBE], {}) for op in ("Relu", "Relu6", "Sigmoid", "Tanh", "HardSwish", "Softplus")),
     *((op, [CUBE], {}) for op in ("Abs", "Neg", "Exp", "Sin", "Floor", "Ceil", "Identity")),
     *((op, [abs(A)], {}) for op in ("Log", "Sqrt", "Rsqrt")),
     *((op, [A], {"alpha": 0.25}) for op in ("LeakyRelu", "Elu")),
@@ -72,6 +72,11 @@ EXAMPLES = [
     *((op, [CUBE], {"axis": axis}) for op in ("Softmax", "LogSoftmax") for axis in (1, -1)),
     *((op, [IMAGE], {**attrs, "layout": way}) for way in ("NHWC", "NCHW") for op, _, attrs in image_examples(way)),
     *(("L2Normalization", [IMAGE], {"axes": (axis,), "epsilon": 30.0}) for axis in (1, -1)),
+    *((op, [IMAGE], {}) for op in family("global pooling")),
+    ("InstanceNormalization", [IMAGE], {"fixed": np.float32([[3] * 4, [-2] * 4]), "epsilon": 0.5}),
+    ("LRN", [IMAGE], {"size": 3, "alpha": 0.25, "beta": 0.75, "bias": 2.0}),
+    ("GatherND", [A], {"fixed": [np.int64([[1], [0], [1]])]}),
+    ("Shape", [CUBE], {}),
     ("Pow", [abs(A), B], {}),
     ("Not", [A > 0], {}),
     ("Clip", [CUBE], {"min": -1.0, "max": 2.5}),
@@ -103,7 +108,7 @@ EXAMPLES = [
     ("DepthwiseConv", [BYTES], {"fixed": [values(1, 2, 3, 4, dtype="int8"), BIAS], **SPREAD, **per_channel(3)}),
     ("ConvTranspose", [BYTES], {"fixed": [values(4, 2, 3, 4, dtype="int8"), BIAS], **WINDOW, **per_channel(0)}),
 ]
-NEON_DECLINES = {"Ceil"}
+NEON_DECLINES = {"Ceil", "Shape"}
 
 
 def assert_right(reply, case, tolerance=2e-5):
@@ -175,6 +180,9 @@ def growing():
         (node("MatMul", A, A[0]), "rank 2 at least"),
         (node("Softmax", values(3, dtype="uint8"), axis=0), "has scale 1/256"),
         (node("L2Normalization", CUBE, axes=(1,), epsilon=0.5), "along the channels only"),
+        (node("InstanceNormalization", IMAGE, fixed=values(2, 4), epsilon=0.5), "one scale and one bias"),
+        (node("GatherND", A, fixed=[np.int64([[-1]])]), "no negative indices"),
+        (node("GatherND", A, fixed=[np.int64([[1], [0]])], batch_dims=1), "no batch axes"),
         (node("Squeeze", A, axes=(0,)), "the caller's to check"),
         (node("Split", A, axis=5, sizes=(1, 1)), "the caller's to check"),
     ],

@@ -201,3 +201,10 @@ def test_activations_with_other_attributes_that_fail_alike_are_one_finding(run_o
     for order in (cases, cases[::-1]):
         (entry,) = run_on(order, "armnn-ref").reported()
         assert (entry.finding.fingerprint.pattern.ops, entry.hits) == ((("Relu", "Relu6", "Clip"),), 2)
+
+
+def test_ops_that_the_target_is_given_alike_make_one_finding(run_on):
+    column = np.int64([[1], [2]])
+    cases = [lone("Flatten", column, axis=0), lone("Squeeze", column, axes=(1,)), lone("Identity", column)]
+    (entry,) = run_on(cases, "armnn-neon").reported()
+    assert (entry.finding.fingerprint.pattern.ops, entry.hits) == ((("Reshape",),), 3)
