@@ -51,10 +51,7 @@ class Attribution:
         """Return the fingerprint that explains the failure. A hang that never repeats has none: it may be load."""
         if case.after:
             case, verdict = replace(case, after=()), replace(verdict, after=case.after)
-        if known := self._recognised(case, verdict):
-            return known
-        given = self._as_given(case, verdict)
-        return (given and self._recognised(*given)) or self._investigated(*given or (case, verdict))
+        return self._recognised(case, verdict) or self._investigated(case, verdict)
 
     def _as_given(self, case: Case, verdict: Verdict) -> Leftover | None:
         """The failure in the ops that the target is given, if those are others. One defect then has one spelling."""
@@ -103,6 +100,8 @@ class Attribution:
         progress, runner = Progress(case, seen), self._asked
         why = f"it also fails on {self.rival.target.text}" if self.rival and not self.is_unshared else ""
         try:
+            if given := self._as_given(case, seen):
+                return self._recognised(*given) or self._investigated(*given)
             # Memory that an earlier case damaged can make an innocent one fail, so a fresh worker is asked first.
             # A hang is slow to repeat, so only its reduced case is confirmed.
             confirmed = seen if seen.kind == "hang" else runner.examine(case, fresh=True)

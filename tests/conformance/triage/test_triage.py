@@ -208,3 +208,11 @@ def test_ops_that_the_target_is_given_alike_make_one_finding(run_on):
     cases = [lone("Flatten", column, axis=0), lone("Squeeze", column, axes=(1,)), lone("Identity", column)]
     (entry,) = run_on(cases, "armnn-neon").reported()
     assert (entry.finding.fingerprint.pattern.ops, entry.hits) == ((("Reshape",),), 3)
+
+
+def test_what_a_known_defect_leaves_unexplained_is_also_taken_as_the_target_is_given_it(run_on):
+    builder, known = Builder(), lone("Relu", f32([np.nan]))
+    real = builder.node("DequantizeLinear", builder.constant(np.uint8([3])), builder.constant(np.float32(0.5)))
+    both = builder.case(real, builder.node("Relu", builder.input(f32([np.nan]))))
+    reported = run_on([known, both], "armnn-ref").reported()
+    assert {entry.finding.case.graph.nodes[0].op for entry in reported} == {"Relu", "Dequantize"}
