@@ -1,10 +1,12 @@
 """Writing values and foreign text into a repro script. All text is quoted or escaped, so none of it can run."""
 
+import ast
 import base64
 import json
 import pprint
 import re
 import textwrap
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,18 +40,48 @@ def number(value: Any) -> str:
 
 
 def tensor(array: Array, withheld: Withheld) -> str:
-    """A call of the script's own `tensor`."""
-    dtype = f'"{array.dtype.name}"'
-    if array.size > MOST_LISTED or (array.size and withheld.is_private):
-        return f"tensor({dtype}, {list(array.shape)}, np.frombuffer({packed(array.tobytes(), withheld)}, {dtype}))"
-    listed = ", ".join(map(number, array.ravel()))
-    if len(listed) > WIDTH // 2:
-        listed = _indented(textwrap.wrap(listed, WIDTH, break_on_hyphens=False))
-    return f"tensor({dtype}, {list(array.shape)}, [{listed}])"
+    """An expression that gives the array."""
+    dtype, shape = f'"{array.dtype.name}"', list(array.shape)
+    if not array.size:
+        return f"np.empty({shape}, {dtype})"
+    if withheld.is_private:
+        return _from_bytes(array, withheld)
+    if nested := _nested(array):
+        return f"np.array({nested}, {dtype})"
+    if (cycle := bulk.cycle_in(array)) is not None and cycle.size <= MOST_LISTED:
+        return f"np.resize({tensor(cycle, withheld)}, {shape})"
+    if array.size > MOST_LISTED:
+        return _from_bytes(array, withheld)
+    lines = textwrap.wrap(", ".join(map(number, array.ravel())), WIDTH, break_on_hyphens=False)
+    return f"np.array([{_indented(lines)}], {dtype})" + f".reshape({shape})" * (array.ndim > 1)
 
 
-def tolerance(array: Array, withheld: Withheld) -> str:
-    return tensor(array, withheld) if array.shape or withheld.is_private else number(array[()])
+def numbers(array: Array, withheld: Withheld) -> str:
+    """Like `tensor`, but a few values are plain lists. This serves where the script states the type beside them."""
+    return (not withheld.is_private and _nested(array)) or tensor(array, withheld)
+
+
+def _nested(array: Array) -> str:
+    """The values as lists of lists, or nothing if they are too long for a line."""
+
+    def listed(part: Any) -> str:
+        return f"[{', '.join(map(listed, part))}]" if part.ndim else number(part)
+
+    return text if 0 < array.size < WIDTH and len(text := listed(array[()])) < WIDTH * 2 // 3 else ""
+
+
+def _from_bytes(array: Array, withheld: Withheld) -> str:
+    data = packed(array.tobytes(), withheld)
+    return f'np.frombuffer({data}, "{array.dtype.name}").reshape({list(array.shape)}).copy()'
+
+
+def bracketed(start: str, items: Iterable[str], end: str, *, tall: bool = False) -> str:
+    """Put the items on one line if they fit there, and else on a line each. With `tall`, only one may stay."""
+    items = list(items)
+    line = start + ", ".join(items) + end
+    if len(line) <= WIDTH and "\n" not in line and not (tall and items[1:]):
+        return line
+    return start + _indented("".join(f"{item},\n" for item in items).splitlines()) + end
 
 
 def packed(data: bytes, withheld: Withheld) -> str:
@@ -84,6 +116,11 @@ def cpp_numbers(array: Array, withheld: Withheld) -> str:
 def literal(text: str) -> str:
     quoted = ascii(str(text))
     return quoted if '"' in quoted else f'"{quoted[1:-1]}"'
+
+
+def names_in(source: str) -> set[str]:
+    """The variables that some Python uses. A word in a string or a comment is not among them."""
+    return {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
 
 
 def json_as_python(text: str, withheld: Withheld) -> str:

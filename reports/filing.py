@@ -31,6 +31,9 @@ from nnconform.graph.validity import defects
 from nnconform.reports import wording
 from nnconform.reports.public import ELIDED, path_shortener, public
 from nnconform.reports.repro.answers import answers
+from nnconform.reports.repro.onnx_source import onnx_source
+from nnconform.reports.repro.source import Source, Unreadable, expected_source, inputs_source
+from nnconform.reports.repro.tflite_source import tflite_source
 
 PRIVATE_FILE = "private-values.txt"
 MOST_PASTED = 50_000
@@ -42,12 +45,13 @@ For a large graph it also waits as long as an emulator may take.
 """
 
 _FORMS: Mapping[str, Callable[[Graph], bytes]] = {"onnx": to_onnx, "tflite": to_tflite}
-_FILTERS: Sequence[Callable[..., str]] = (
+_SOURCES: Mapping[str, Callable[[bytes, literals.Withheld], Source]] = {"onnx": onnx_source, "tflite": tflite_source}
+_FILTERS: Sequence[Callable[..., object]] = (
     literals.literal, literals.comment, wording.markdown, literals.code_block, one_line,
-    printable, format_case,
+    printable, format_case, literals.names_in,
 )  # fmt: skip
 _VALUE_FILTERS: Sequence[Callable[[Any, literals.Withheld], str]] = (
-    literals.tensor, literals.tolerance, literals.packed, literals.cpp_numbers, literals.json_as_python,
+    inputs_source, expected_source, literals.packed, literals.cpp_numbers, literals.json_as_python,
 )  # fmt: skip
 """A template writes values only through these, which withhold those that are private or too many."""
 
@@ -99,6 +103,7 @@ def _programs(
         "path_options": re.findall(r",([^,=]+)=[^,]*/", typed_target.lower()),
         "form": form,
         "model": _FORMS[form](graph) if form else b"",
+        "source_of": lambda model: _source(form, model, withheld),
         "dtypes": {type_.dtype for type_ in graph.types.values()},
         "answers": answers(finding.case, target),
         "on_refusal": "FIXED" if defects(graph) else "SHOWS" if kind in ("rejected-valid", "flaky") else "CANNOT_RUN",
@@ -106,16 +111,20 @@ def _programs(
         "timeout": math.ceil(target.timeout * (1 if kind == "hang" else PATIENCE))
         + int(work_of(finding.case) / EMULATED_PACE),
     }
-
-    def rendered() -> dict[str, str]:
-        return {Path(template).stem: _render(template, **context) for template in runtime.templates}
-
-    files = rendered()
-    if withheld.files:  # Only now is it known that a script needs the code to read them.
-        files = rendered()
+    files = {Path(template).stem: _render(template, **context) for template in runtime.templates}
     if graph.private:
         files[PRIVATE_FILE] = _render("private.txt.jinja", **context, name=next(iter(files)))
     return files
+
+
+def _source(form: str, model: bytes, withheld: literals.Withheld) -> Source | None:
+    """Without a source, the script packs the model. A private one may hold the user's values in any of its parts."""
+    if not form or withheld.is_private:
+        return None
+    try:
+        return _SOURCES[form](model, withheld)
+    except (Unreadable, UnicodeDecodeError):
+        return None
 
 
 def _findable(path: str) -> str:

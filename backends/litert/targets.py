@@ -1,6 +1,5 @@
 """The `litert` and `litert-neon` targets: their options, support, accuracy and repro script."""
 
-import inspect
 from dataclasses import replace
 
 from nnconform.backends.litert.adapter import for_float16, uses_xnnpack
@@ -54,5 +53,5 @@ _KINDS = {"litert": _LITERT, "litert-neon": _NEON.kind(_LITERT, _completed, NEON
 RUNTIME = Runtime(
     _KINDS,
     templates=["litert/repro.py.jinja"],
-    helpers={"uses_xnnpack": uses_xnnpack, "float16_source": lambda: inspect.getsource(for_float16)},
+    helpers={"uses_xnnpack": uses_xnnpack, "for_float16": for_float16},
 )

@@ -1,1 +1,1 @@
-"""What the repro scripts of all runtimes share: the expected values, and the templates that theirs extend."""
+"""What the repro scripts of all runtimes share: the model's source, the expected values, and the common templates."""

@@ -20,6 +20,10 @@ class Answer:
     tolerance: Array
     """This is one number, or one for each element. It is infinite where any value is right."""
 
+    @property
+    def has_specials(self) -> bool:
+        return not (np.isfinite(self.values).all() and np.isfinite(self.tolerance).all())
+
 
 def answers(case: Case, target: TargetInfo) -> list[list[Answer]]:
     """Return an answer for each run and output, or nothing if the graph must be refused."""

@@ -56,6 +56,18 @@ def test_a_stored_run_gives_a_script_that_needs_only_onnx_runtime(run_on, bare_o
         assert part in files["issue.md"]
 
 
+@pytest.mark.parametrize(
+    ("target", "old", "new"), [("ort", '"Neg"', '"Abs"'), ("litert", "values=[1, 2]", "values=[1, 3]")]
+)
+def test_a_small_graph_is_spelled_out_and_can_be_edited(runner_for, tmp_path, target, old, new):
+    builder = Builder()
+    total = builder.node("Add", builder.input(counting(2)), builder.constant(f32([1, 2])))
+    script = filed(runner_for(target), builder.case(builder.node("Neg", total)))["repro.py"]
+    assert "base64" not in script
+    assert "def matches" in "".join(script.splitlines()[:60])
+    assert [status_of({"repro.py": text}, tmp_path) for text in (script, script.replace(old, new))] == [0, 1]
+
+
 def test_a_script_tells_the_old_release_from_the_one_that_fixed_it(run_on, bare_ort, tmp_path):
     files = files_of(run_on([defect("old-ort-scale-loses-an-axis")], OLD_ORT))
     install = "pip install onnxruntime==1.18.1 'numpy<2'  # On Python >=3.8,<3.13"
@@ -107,6 +119,12 @@ def test_an_invalid_graph_must_be_refused(runner_for, plugin, tmp_path):
         assert status_of(files, tmp_path) == status
     (tmp_path / "mine.py").write_text("import os\nos._exit(0)\n")
     assert status_of(files, tmp_path) == 125
+
+
+def test_a_crash_counts_even_in_the_script_of_a_wrong_value(runner_for, plugin, tmp_path):
+    files = filed(runner_for(plugin("return [-y]")), TANH)
+    plugin("os.kill(os.getpid(), 9)")
+    assert status_of(files, tmp_path) == 1
 
 
 def test_a_flaky_case_is_repeated(run_on, plugin, tmp_path):
@@ -193,16 +211,18 @@ def test_a_script_that_cannot_be_written_says_so(runner_for, plugin, tmp_path):
     assert status_of(files, tmp_path) == 125
 
 
+def test_a_tensor_that_repeats_itself_is_written_as_its_cycle():
+    array = np.resize(f32([1, 2, 3]), (50, 100))
+    assert literals.tensor(array, literals.Withheld()) == 'np.resize(np.array([1, 2, 3], "float32"), [50, 100])'
+
+
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int64", "bool"])
-@pytest.mark.parametrize("size", [0, 400, 600])
+@pytest.mark.parametrize("size", [0, 8, 400, 600])
 def test_a_tensor_is_written_down_exactly(dtype, size):
     array = np.random.default_rng(0).integers(0, 2 if dtype == "bool" else 256, size * np.dtype(dtype).itemsize, "u1")
     array = array.view(dtype).reshape(2, size // 2)
     if array.size and array.dtype.kind == "f":
         array[np.isnan(array)], array[0, :4] = 1, (np.nan, -0.0, -np.inf, 7.038531e-26)
     names = {"np": np, "nan": np.nan, "inf": np.inf, "b64decode": b64decode}
-    again = eval(
-        literals.tensor(array, literals.Withheld()),
-        {**names, "tensor": lambda t, shape, x: np.array(x, t).reshape(shape)},
-    )
+    again = eval(literals.tensor(array, literals.Withheld()), names)
     assert (again.shape, again.tobytes()) == (array.shape, array.tobytes())

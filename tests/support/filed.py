@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+from ruff import find_ruff_bin
+
 from nnconform import load_case
 from nnconform.conformance.judge import Verdict
 from nnconform.conformance.results.run import Run
@@ -35,8 +37,9 @@ def filed(runner, case, verdict=None):
 
 
 def status_of(files, folder, python=sys.executable, env=None):
-    """The exit status of `repro.py`, away from every other file of its run."""
+    """The exit status of `repro.py`, away from every other file of its run. It must use all that it imports."""
     folder.mkdir(exist_ok=True)
     for name in files.keys() & {"repro.py", "repro.cpp"}:
         (folder / name).write_text(files[name], "utf-8")
+    subprocess.run([find_ruff_bin(), "check", "-qn", "--isolated", "--select=F", folder / "repro.py"], check=True)
     return subprocess.run([python, "-I", folder / "repro.py"], cwd="/", env=env, timeout=600).returncode

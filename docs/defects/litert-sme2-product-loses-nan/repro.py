@@ -4,99 +4,68 @@
 # on litert-neon,cpu=all 2.4.1
 # It shows under `qemu-aarch64 -cpu max,pauth=off`.
 # To get that release: pip install ai-edge-litert==2.4.1 numpy
-#
-#   x0: float32[1,1] = [1]
-#   x1: float32[1,1] = [nan]
-#   y0 = MatMul(x0, x1)
 
 import faulthandler
-import json
 import multiprocessing
 import os
+import shlex
+import struct
 import sys
-from base64 import b64decode
-from gzip import decompress
-from pathlib import Path
 
 FIXED, SHOWS, CANNOT_RUN = 0, 1, 125  # As `git bisect run` expects.
-TIMEOUT = 60  # Seconds.
 
 try:
     import numpy as np
-    from numpy import inf, nan
-except (ImportError, OSError) as error:
+    from numpy import nan
+except ImportError as error:
     print(error)
     sys.exit(CANNOT_RUN)
 
 
-def tensor(dtype, shape, values):
-    return np.array(values, dtype).reshape(shape)
+def model():
+    return make_model(
+        tensors={
+            "x0": tensor("float32", [1, 1]),
+            "x1": tensor("float32", [1, 1]),
+            "y0": tensor("float32", [1, 1]),
+        },
+        operators=[operator("BATCH_MATMUL", ["x0", "x1"], ["y0"])],
+        inputs=["x0", "x1"],
+        outputs=["y0"],
+    )
 
 
-MODEL = b64decode(
-    "GAAAAFRGTDMOABgABAAIAAwAEAAUAAAAEAAAAAMAAAAcAAAASAAAAEQCAABQAgAAAAAAAAAAAAAAAAAAAQAAABAAAAAMABQA"
-    "BAAAAAwAEAAMAAAAfgAAAAAAAAABAAAAfgAAAAAAAAAAAAAAAQAAABQAAAAOABgABAAIAAwAEAAUAAAAEAAAABQAAABAAQAA"
-    "TAEAAFgBAADEAQAAAwAAACQAAAB4AAAA1AAAABYAKAAEAAgADAAQAAAAAAAAAAAAJAAAABgAAAAkAAAAAAAAAAAAAAAoAAAA"
-    "AAAAAAAAAAAAAAAAAAAAAAEAAAACAAAAAQAAAAEAAAAAAAAAAgAAAHgwAAAWACgABAAIAAwAEAAAAAAAAAAAACQAAAAYAAAA"
-    "LAAAAAAAAAAAAAAAMAAAAAAAAAAAAAAAAAAAAAAAAAABAAAAAAAAAAAAAAACAAAAAQAAAAEAAAAAAAAAAgAAAHgxAAAWACgA"
-    "BAAIAAwAEAAAAAAAAAAAACQAAAAYAAAALAAAAAAAAAAAAAAAMAAAAAAAAAAAAAAAAAAAAAAAAAABAAAAAAAAAAAAAAACAAAA"
-    "AQAAAAEAAAAAAAAAAgAAAHkwAAAAAAAAAAAAAAIAAAAAAAAAAQAAAAAAAAABAAAAAgAAAAAAAAAAAAAAAQAAABQAAAAOABgA"
-    "BAAIAAwAEAAUAAAAEAAAAAAAAAAQAAAAHAAAAGUAAAAsAAAAAgAAAAAAAAABAAAAAAAAAAEAAAACAAAAAAAAAAoAEAAEAAgA"
-    "DAAAAAwAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAQAAABtYWluAAAAAAAAAAAJAAAAbm5jb25mb3JtAAAAAQAAAAgAAAAEAAQA"
-    "BAAAAA=="
-)  # The graph above, as in model.tflite.
-INPUTS = [
-    {
-        "x0": tensor("float32", [1, 1], [1]),
-        "x1": tensor("float32", [1, 1], [nan]),
-    },
-]
-EXPECTED = [  # For each run and output: its name, type and values, and how far each element may be off.
-    [
-        ("y0", "float32", tensor("float64", [1, 1], [nan]), 0),
-    ],
-]
+INPUTS = {"x0": np.array([[1]], "float32"), "x1": np.array([[nan]], "float32")}
+EXPECTED = {"y0": dict(dtype="float32", values=[[nan]], tolerance=0)}
 
 
-def recorded(key):
-    """This script names no absolute path. While it lies in its run's directory, it can look them up there."""
-    import zlib
-
-    folder = Path(__file__).resolve().parent
-    try:
-        run = json.loads((folder / "../../run.json").read_bytes()) if folder.parent.name == "findings" else {}
-        targets = {zlib.crc32(ascii(text).encode()): target for text, target in run["run"]["targets"].items()}
-        return {**targets[792804174]["options"], **targets[792804174]["facts"]}[key]
-    except (OSError, ValueError, KeyError):
-        return None
-
-
-def start_under_qemu():
-    """This was found on arm64. On an arm64 machine, install the runtime and run this file as it is.
-
-    Elsewhere it starts itself under the QEMU that nnconform has set up. Any arm64 Python with the runtime serves too:
-        qemu-aarch64 -cpu max,pauth=off -L SYSROOT PYTHON repro.py
-    """
-    import shlex
-
-    python = recorded("python")
-    try:  # nnconform knows where its cache is today.
-        from nnconform.backends.registry import parse
-
-        spec = parse("litert-neon,cpu=all")
-        python = spec.kind.set_up(spec.options, print).facts["python"]
-    except Exception as error:
-        print(error)
-    if "-cpu" not in (words := shlex.split(python or "")):
-        print("Run this on arm64, or in the directory that nnconform wrote.")
-        sys.exit(CANNOT_RUN)
-    words[words.index("-cpu") + 1] = "max,pauth=off"
-    sys.stdout.flush()
-    os.execvp(words[0], [*words, __file__])
+def run(litert, model):
+    interpreter = litert.Interpreter(
+        model_content=model,
+        num_threads=1,
+        experimental_op_resolver_type=litert.OpResolverType.AUTO,  # With XNNPACK.
+    )
+    feeds = list(zip(interpreter.get_input_details(), sorted(INPUTS)))  # They are in the order of their names.
+    interpreter.allocate_tensors()
+    for details, name in feeds:
+        interpreter.set_tensor(details["index"], INPUTS[name])
+    interpreter.invoke()
+    return [interpreter.get_tensor(output["index"]) for output in interpreter.get_output_details()]
 
 
-if __name__ == "__main__" and os.uname().machine not in ("aarch64", "arm64"):
-    start_under_qemu()
+def matches(outputs, expected):
+    for actual, (name, right) in zip(outputs, expected.items()):
+        values, tolerance = np.array(right["values"]), right["tolerance"]
+        print(f"{name}: expected {right['dtype']}{list(values.shape)} {values.ravel()}")
+        print(f"{name}: actual   {actual.dtype}{list(actual.shape)} {actual.ravel()}")
+        if actual.dtype != right["dtype"] or actual.shape != values.shape:
+            return False
+        with np.errstate(invalid="ignore"):
+            near = (abs(actual.astype(np.longdouble) - values) <= tolerance) | np.isinf(tolerance)
+        for index in np.flatnonzero(~(near | (actual == values) | (np.isnan(actual) & np.isnan(values)))):
+            print(f"{name}: element {index} is {actual.flat[index]}, expected {values.flat[index]}")
+            return False
+    return len(outputs) == len(expected)
 
 
 def start():
@@ -105,66 +74,85 @@ def start():
     return litert
 
 
-def run(litert):
-    interpreter = litert.Interpreter(
-        model_content=MODEL,
-        num_threads=1,
-        experimental_op_resolver_type=litert.OpResolverType.AUTO,  # With XNNPACK.
-    )
-    return [invoke(interpreter, inputs) for inputs in INPUTS]
-
-
-def invoke(interpreter, inputs):
-    """The model's inputs are in the order of their names."""
-    pairs = list(zip(interpreter.get_input_details(), (inputs[name] for name in sorted(inputs))))
-    interpreter.allocate_tensors()
-    for details, array in pairs:
-        interpreter.set_tensor(details["index"], array)
-    interpreter.invoke()
-    return [  # The binding will not hand over every empty tensor.
-        np.empty(output["shape"], output["dtype"]) if 0 in output["shape"] else interpreter.get_tensor(output["index"])
-        for output in interpreter.get_output_details()
-    ]
-
-
-def matches(actual, name, dtype, expected, tolerance):
-    print(f"{name}: expected {dtype}{list(expected.shape)} {expected.ravel()}")
-    print(f"{name}: actual   {actual.dtype}{list(actual.shape)} {actual.ravel()}")
-    if actual.dtype != dtype or actual.shape != expected.shape:
-        return False
-    actual = actual.astype(np.longdouble)
-    with np.errstate(invalid="ignore"):
-        near = (abs(actual - expected) <= tolerance) | (tolerance == inf)
-    wrong = np.flatnonzero(~(near | (actual == expected) | (np.isnan(actual) & np.isnan(expected))))
-    for index in wrong[:5]:
-        print(f"{name}: element {index} is {actual.flat[index]}, expected {expected.flat[index]}")
-    return not wrong.size
-
-
-def check(runtime):
-    faulthandler.dump_traceback_later(TIMEOUT, exit=True)
+def attempt(status):
+    """This runs in a child, so that a crash or a hang only leaves the status as it was last set."""
+    sys.stdout.reconfigure(line_buffering=True)
+    runtime, built = start(), model()
+    status.value = SHOWS
+    faulthandler.dump_traceback_later(60, exit=True)  # After so many seconds, it hangs.
     try:
-        results = run(runtime)
+        outputs = run(runtime, built)
     except Exception as error:
         print("Refused:", repr(error))
-        return CANNOT_RUN  # That is neither the defect nor a right result.
-    for outputs, expected in zip(results, EXPECTED):
-        if len(outputs) != len(expected) or not all(matches(got, *right) for got, right in zip(outputs, expected)):
-            return SHOWS
-    return FIXED
-
-
-def attempt(status):
-    """This runs in a process of its own. A crash or a hang leaves the status as it was last set."""
-    sys.stdout.reconfigure(line_buffering=True)
-    faulthandler.enable()
-    runtime = start()
-    status.value = SHOWS
-    status.value = check(runtime)
+        status.value = CANNOT_RUN  # That is neither the defect nor a right result.
+    else:
+        status.value = FIXED if matches(outputs, EXPECTED) else SHOWS
     os._exit(0)
 
 
+# This writes the model without any library. A tuple is a table of schema.fbs, with its fields in order.
+# Each operator has its code, its version, the type of its options, and their names.
+OPERATORS = {"BATCH_MATMUL": (126, 1, 101, "adjX adjY asymmetricQuantizeInputs")}
+
+
+def tensor(dtype, shape, signature=None, scales=None, zero_points=None, axis=0, values=None):
+    types = "float32 float16 int32 uint8 int64 - bool int16 - int8 float64 - uint64 - - uint32 uint16".split()
+    quantization = None if scales is None else (None, None, np.float32(scales), np.int64(zero_points), None, None, axis)
+    data = None if values is None else np.array(values, dtype).tobytes()
+    return np.int32(shape), types.index(dtype), quantization, signature and np.int32(signature), data
+
+
+def operator(op, inputs, outputs, **options):
+    kind, names = OPERATORS[op][2:]
+    return list(OPERATORS).index(op), inputs, outputs, kind, tuple(map(options.get, names.split())) if kind else None
+
+
+def make_model(tensors, operators, inputs, outputs):
+    def indices(names):
+        return np.int32([list(tensors).index(name) if name else -1 for name in names])
+
+    buffers, tables = [()], []
+    for name, (shape, type_, quantization, signature, data) in tensors.items():
+        buffer = 0 if data is None else len(buffers)
+        buffers += [(data,)] if buffer else []
+        tables.append((shape, type_, buffer, name, quantization, None, None, signature, True))
+    steps = [(code, indices(reads), indices(writes), *options) for code, reads, writes, *options in operators]
+    codes = [(min(code, 127), None, version, code) for code, version, _, _ in OPERATORS.values()]
+    root = (3, codes, [(tables, indices(inputs), indices(outputs), steps, "main")], "nnconform", buffers)
+    out = bytearray(b"\0\0\0\0TFL3")
+    struct.pack_into("<i", out, 0, flatbuffer(out, root))
+    return bytes(out)
+
+
+def flatbuffer(out, value):
+    """Append a table or a vector, and return its position. Every field gets four bytes."""
+    value, vtable = value.encode() if type(value) is str else value, b""
+    if type(value) is tuple:
+        places = [0 if field is None else 4 * at for at, field in enumerate(value, 1)]
+        vtable = np.uint16([4 + 2 * len(value), 4 + 4 * len(value), *places]).tobytes()
+    out += bytes(-(len(out) + len(vtable) + 4) % 16) + vtable + struct.pack("<i", len(vtable or value))
+    start, has_fields = len(out) - 4, type(value) in (tuple, list)
+    out += bytes(4 * len(value)) if has_fields else bytes(memoryview(value)) + b"\0"
+    for at, field in enumerate(value if has_fields else (), 1):
+        if field is not None:
+            number = field if isinstance(field, (int, float)) else flatbuffer(out, field) - start - 4 * at
+            struct.pack_into("<f" if type(number) is float else "<i", out, start + 4 * at, number)
+    return start
+
+
 if __name__ == "__main__":
+    if os.uname().machine not in ("aarch64", "arm64"):
+        # Any arm64 Python with the runtime serves: qemu-aarch64 -cpu max,pauth=off -L SYSROOT PYTHON repro.py
+        try:
+            from nnconform.backends.registry import parse
+
+            target = parse("litert-neon,cpu=all")
+            python = shlex.split(target.kind.set_up(target.options, print).facts["python"])
+            python[python.index("-cpu") + 1] = "max,pauth=off"
+            os.execvp(python[0], [*python, __file__])
+        except Exception as error:
+            print("Run this on arm64, or with nnconform installed:", error)
+            sys.exit(CANNOT_RUN)
     status = multiprocessing.RawValue("i", CANNOT_RUN)
     child = multiprocessing.Process(target=attempt, args=(status,))
     child.start()

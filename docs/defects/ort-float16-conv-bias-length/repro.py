@@ -4,92 +4,61 @@
 # on ort-neon,cpu=all 1.32.0
 # It shows under `qemu-aarch64 -cpu cortex-a76`.
 # To get that release: pip install onnxruntime==1.32.0 numpy
-#
-#   x0: float16[1,1,1,1] = [1]
-#   x1: float16[1,1,1,3] = [2 3 4]
-#   x2: float16[2] = [3 4]
-#   y0 = DepthwiseConv(x0, x1, x2, strides=[1,1], pads=[0,0,0,0], layout=NHWC, dilations=[1,1])   # invalid: a bias of length 2 does not fit 3 channels
 
 import faulthandler
-import json
 import multiprocessing
 import os
+import shlex
 import sys
-from base64 import b64decode
-from gzip import decompress
-from pathlib import Path
 
 FIXED, SHOWS, CANNOT_RUN = 0, 1, 125  # As `git bisect run` expects.
-TIMEOUT = 60  # Seconds.
 
 try:
     import numpy as np
-    from numpy import inf, nan
-except (ImportError, OSError) as error:
+except ImportError as error:
     print(error)
     sys.exit(CANNOT_RUN)
 
 
-def tensor(dtype, shape, values):
-    return np.array(values, dtype).reshape(shape)
+def model():
+    return make_model(
+        inputs={
+            "x0": ("float16", [1, 1, 1, 1]),
+            "x1": ("float16", [1, 1, 1, 3]),
+            "x2": ("float16", [2]),
+        },
+        nodes=[
+            make_node("Transpose", ["x0"], ["y0/0"], perm=[0, 3, 1, 2]),
+            make_node("Transpose", ["x1"], ["y0/1"], perm=[3, 0, 1, 2]),
+            make_node(
+                "Conv",
+                ["y0/0", "y0/1", "x2"],
+                ["y0/2"],
+                group=1,
+                strides=[1, 1],
+                pads=[0, 0, 0, 0],
+                dilations=[1, 1],
+            ),
+            make_node("Transpose", ["y0/2"], ["y0"], perm=[0, 2, 3, 1]),
+        ],
+        outputs={"y0": ("float16", [1, 1, 1, 3])},
+        opsets={"": 17}, ir_version=8,
+    )
 
 
-MODEL = b64decode(
-    "CAgSCW5uY29uZm9ybTrtAgouCgJ4MBIEeTAvMBoEeTAvMCIJVHJhbnNwb3NlKhEKBHBlcm1AAEADQAFAAqABBwouCgJ4MRIE"
-    "eTAvMRoEeTAvMSIJVHJhbnNwb3NlKhEKBHBlcm1AA0AAQAFAAqABBwppCgR5MC8wCgR5MC8xCgJ4MhIEeTAvMhoEeTAvMiIE"
-    "Q29udioMCgVncm91cBgBoAECKhAKB3N0cmlkZXNAAUABoAEHKhEKBHBhZHNAAEAAQABAAKABByoSCglkaWxhdGlvbnNAAUAB"
-    "oAEHCi4KBHkwLzISAnkwGgR5MC8zIglUcmFuc3Bvc2UqEQoEcGVybUAAQAJAA0ABoAEHEgRjYXNlWhwKAngwEhYKFAgKEhAK"
-    "AggBCgIIAQoCCAEKAggBWhwKAngxEhYKFAgKEhAKAggBCgIIAQoCCAEKAggDWhAKAngyEgoKCAgKEgQKAggCYhwKAnkwEhYK"
-    "FAgKEhAKAggBCgIIAQoCCAEKAggDQgQKABAR"
-)  # The graph above, as in model.onnx.
-INPUTS = [
-    {
-        "x0": tensor("float16", [1, 1, 1, 1], [1]),
-        "x1": tensor("float16", [1, 1, 1, 3], [2, 3, 4]),
-        "x2": tensor("float16", [2], [3, 4]),
-    },
-]
+INPUTS = {
+    "x0": np.array([[[[1]]]], "float16"),
+    "x1": np.array([[[[2, 3, 4]]]], "float16"),
+    "x2": np.array([3, 4], "float16"),
+}
 
 
-def recorded(key):
-    """This script names no absolute path. While it lies in its run's directory, it can look them up there."""
-    import zlib
-
-    folder = Path(__file__).resolve().parent
-    try:
-        run = json.loads((folder / "../../run.json").read_bytes()) if folder.parent.name == "findings" else {}
-        targets = {zlib.crc32(ascii(text).encode()): target for text, target in run["run"]["targets"].items()}
-        return {**targets[4060640860]["options"], **targets[4060640860]["facts"]}[key]
-    except (OSError, ValueError, KeyError):
-        return None
-
-
-def start_under_qemu():
-    """This was found on arm64. On an arm64 machine, install the runtime and run this file as it is.
-
-    Elsewhere it starts itself under the QEMU that nnconform has set up. Any arm64 Python with the runtime serves too:
-        qemu-aarch64 -cpu cortex-a76 -L SYSROOT PYTHON repro.py
-    """
-    import shlex
-
-    python = recorded("python")
-    try:  # nnconform knows where its cache is today.
-        from nnconform.backends.registry import parse
-
-        spec = parse("ort-neon,cpu=all")
-        python = spec.kind.set_up(spec.options, print).facts["python"]
-    except Exception as error:
-        print(error)
-    if "-cpu" not in (words := shlex.split(python or "")):
-        print("Run this on arm64, or in the directory that nnconform wrote.")
-        sys.exit(CANNOT_RUN)
-    words[words.index("-cpu") + 1] = "cortex-a76"
-    sys.stdout.flush()
-    os.execvp(words[0], [*words, __file__])
-
-
-if __name__ == "__main__" and os.uname().machine not in ("aarch64", "arm64"):
-    start_under_qemu()
+def run(ort, model):
+    settings = ort.SessionOptions()
+    settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
+    settings.intra_op_num_threads = 1
+    session = ort.InferenceSession(model, settings, providers=["CPUExecutionProvider"])
+    return session.run(None, INPUTS)
 
 
 def start():
@@ -97,42 +66,70 @@ def start():
     import onnxruntime as ort
 
     print("ONNX Runtime", ort.__version__)
-    if "CPUExecutionProvider" not in ort.get_available_providers():
-        sys.exit("This build lacks the provider.")
     return ort
 
 
-def run(ort):
-    settings = ort.SessionOptions()
-    settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
-    settings.intra_op_num_threads = 1
-    ort.InferenceSession._enable_fallback = property(lambda _: False, lambda *_: None)  # Never retry on the CPU.
-    session = ort.InferenceSession(MODEL, settings, providers=["CPUExecutionProvider"])
-    return [session.run(None, inputs) for inputs in INPUTS]
-
-
-def check(runtime):
-    faulthandler.dump_traceback_later(TIMEOUT, exit=True)
+def attempt(status):
+    """This runs in a child, so that a crash or a hang only leaves the status as it was last set."""
+    sys.stdout.reconfigure(line_buffering=True)
+    runtime, built = start(), model()
+    status.value = SHOWS
+    faulthandler.dump_traceback_later(60, exit=True)  # After so many seconds, it hangs.
     try:
-        results = run(runtime)
+        outputs = run(runtime, built)
     except Exception as error:
         print("Refused:", repr(error))
-        return CANNOT_RUN if isinstance(error, NotImplementedError) else FIXED
-    print("The invalid graph was accepted, and gave", results)
-    return SHOWS
-
-
-def attempt(status):
-    """This runs in a process of its own. A crash or a hang leaves the status as it was last set."""
-    sys.stdout.reconfigure(line_buffering=True)
-    faulthandler.enable()
-    runtime = start()
-    status.value = SHOWS
-    status.value = check(runtime)
+        status.value = CANNOT_RUN if isinstance(error, NotImplementedError) else FIXED
+    else:
+        print("The invalid graph was accepted, and gave", outputs)
     os._exit(0)
 
 
+# These three stand in for `onnx.helper`, which may not be installed. The numbers are those of onnx.proto.
+def make_node(op, inputs, outputs, /, domain=None, **attributes):
+    kind = lambda x: kind((x or [0])[0]) + 5 if type(x) is list else {float: 1, int: 2, str: 3}[type(x)]
+    listed = [{1: name, kind(x) + 1: x, 20: kind(x)} for name, x in attributes.items()]
+    return {1: inputs, 2: outputs, 3: outputs[0], 4: op, 5: listed, 7: domain}
+
+
+def make_model(inputs, nodes, outputs, opsets, ir_version, constants={}):
+    types = "- float32 uint8 int8 uint16 int16 int32 int64 - bool float16 float64 uint32 uint64".split()
+    stored = [{1: list(x.shape), 2: types.index(x.dtype.name), 8: name, 9: x.tobytes()} for name, x in constants.items()]
+    graph = {1: nodes, 2: "case", 5: stored, 11: [], 12: []}
+    for name, (dtype, shape) in {**inputs, **outputs}.items():
+        sizes = [{2 if type(size) is str else 1: size} for size in shape]
+        graph[11 if name in inputs else 12].append({1: name, 2: {1: {1: types.index(dtype), 2: {1: sizes}}}})
+    return protobuf({1: ir_version, 2: "nnconform", 7: graph, 8: [{1: key, 2: n} for key, n in opsets.items()]})
+
+
+def protobuf(fields):
+    varint = lambda n: bytes([n]) if n < 128 else bytes([n & 127 | 128]) + varint(n >> 7)
+    out = b""
+    for field, values in fields.items():
+        for value in values if type(values) is list else [values]:
+            if type(value) is int:
+                out += varint(field << 3) + varint(value % 2**64)
+            elif type(value) is float:
+                out += varint(field << 3 | 5) + np.float32(value).tobytes()
+            elif value is not None:
+                data = protobuf(value) if type(value) is dict else value.encode() if type(value) is str else value
+                out += varint(field << 3 | 2) + varint(len(data)) + data
+    return out
+
+
 if __name__ == "__main__":
+    if os.uname().machine not in ("aarch64", "arm64"):
+        # Any arm64 Python with the runtime serves: qemu-aarch64 -cpu cortex-a76 -L SYSROOT PYTHON repro.py
+        try:
+            from nnconform.backends.registry import parse
+
+            target = parse("ort-neon,cpu=all")
+            python = shlex.split(target.kind.set_up(target.options, print).facts["python"])
+            python[python.index("-cpu") + 1] = "cortex-a76"
+            os.execvp(python[0], [*python, __file__])
+        except Exception as error:
+            print("Run this on arm64, or with nnconform installed:", error)
+            sys.exit(CANNOT_RUN)
     status = multiprocessing.RawValue("i", CANNOT_RUN)
     child = multiprocessing.Process(target=attempt, args=(status,))
     child.start()
