@@ -9,6 +9,7 @@ import onnx
 import pytest
 from cases import SUPPORT, chain, counting, f32, lone, optimizer
 from faulty_optimizer import PASSES
+from filed import filed, status_of
 
 from nnconform.conformance.campaign.plan import Request
 from nnconform.conformance.results.state import format_state, load_run
@@ -61,6 +62,12 @@ def test_a_finding_names_the_pass_shows_both_graphs_and_its_script_shows_the_def
     (folder / "repro.py").write_bytes(files["repro.py"])
     done = subprocess.run([sys.executable, folder / "repro.py"], capture_output=True, text=True)
     assert (done.returncode, "element 0 is" in done.stdout) == (1, True), done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(("name", "case"), [("swap_inputs", SUB), ("freeze_batch", dynamic())])
+def test_a_script_shows_a_changed_interface(runner_for, tmp_path, capfd, name, case):
+    assert status_of(filed(runner_for(optimizer(name)), case), tmp_path) == 1
+    assert "changed." in capfd.readouterr().out
 
 
 def test_the_run_counts_the_passes_that_fired_and_lists_those_that_did_not(run_on):
