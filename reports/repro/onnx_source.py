@@ -16,62 +16,66 @@ from nnconform.graph.formats.onnx.encoding import CODES
 from nnconform.graph.model import Array
 from nnconform.reports.repro.source import MOST_NODES, Source, real, require
 
+Message = Mapping[int, list[Any]]
+
 _DTYPES = {code: dtype.name for dtype, code in CODES.items()}
 _VALUES: Mapping[int, Callable[[Any], str]] = {
-    2: lambda data: real(np.frombuffer(data, "<f4")[0]),
-    3: str,
-    4: lambda data: literal(data.decode()),
+    1: lambda data: real(np.frombuffer(data, "<f4")[0]),
+    2: str,
+    3: lambda data: literal(data.decode()),
 }
-"""How the value is written, by the field of an attribute that holds it. A list of such values lies five fields on."""
+"""How a value is written, by the type of its attribute. The field that holds it is one more than the type."""
+_LISTS, _INTS = 5, 7
+"""The type of a list is five more than that of its values."""
 
 
-def onnx_source(model: bytes, withheld: Withheld) -> Source:
+def onnx_source(file: bytes, withheld: Withheld) -> Source:
     """Raises `Unreadable`."""
-    graph = next(fields(model, 7))
-    nodes = [_node(node) for node in fields(graph, 1)]
-    require(len(nodes) <= MOST_NODES)
-    arrays = {_text(entry, 8): _array(entry) for entry in fields(graph, 5)}
+    model = fields(file)
+    graph = fields(model[7][0])
+    require(len(graph[1]) <= MOST_NODES)
+    nodes = [_node(fields(node)) for node in graph[1]]
+    arrays = {_text(stored[8]): _array(stored) for stored in map(fields, graph[5])}
     constants = [f"{name}: {tensor(array, withheld)}" for name, array in arrays.items()]
-    opsets = [f"{_text(entry, 1)}: {next(fields(entry, 2))}" for entry in fields(model, 8)]
+    opsets = [f"{_text(entry[1])}: {entry[2][0]}" for entry in map(fields, model[8])]
     arguments = [
-        bracketed("inputs={", map(_declaration, fields(graph, 11)), "}"),
+        bracketed("inputs={", map(_declaration, map(fields, graph[11])), "}"),
         *[bracketed("constants={", constants, "}")] * bool(constants),
         bracketed("nodes=[", nodes, "]", tall=True),
-        bracketed("outputs={", map(_declaration, fields(graph, 12)), "}"),
-        bracketed("opsets={", opsets, f"}}, ir_version={next(fields(model, 1))}"),
+        bracketed("outputs={", map(_declaration, map(fields, graph[12])), "}"),
+        bracketed("opsets={", opsets, f"}}, ir_version={model[1][0]}"),
     ]
     return Source(bracketed("make_model(", arguments, ")", tall=True))
 
 
-def _text(message: bytes, field: int) -> str:
-    return literal(next(fields(message, field), b"").decode())
+def _text(field: list[bytes]) -> str:
+    return literal(b"".join(field).decode())
 
 
-def _node(node: bytes) -> str:
-    ends = (bracketed("[", (literal(name.decode()) for name in fields(node, field)), "]") for field in (1, 2))
-    domain = [f"domain={_text(node, 7)}"] * any(fields(node, 7))
-    return bracketed("make_node(", [_text(node, 4), *ends, *domain, *map(_attribute, fields(node, 5))], ")")
+def _node(node: Message) -> str:
+    ends = (bracketed("[", (literal(name.decode()) for name in names), "]") for names in (node[1], node[2]))
+    domain = [f"domain={_text(node[7])}"] * any(node[7])
+    return bracketed("make_node(", [_text(node[4]), *ends, *domain, *map(_attribute, map(fields, node[5]))], ")")
 
 
-def _attribute(attribute: bytes) -> str:
-    name, kind = next(fields(attribute, 1), b"").decode(), next(fields(attribute, 20), 0)
+def _attribute(attribute: Message) -> str:
+    name, kind = b"".join(attribute[1]).decode(), sum(attribute[20])
     # The name may come from a user's model, and it is written as code.
     require(re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name) and not keyword.iskeyword(name) and name != "domain")
-    field, is_list = kind + 1, kind > 5
-    require(field - 5 * is_list in _VALUES)
-    values = [_VALUES[field - 5 * is_list](value) for value in fields(attribute, field)]
-    require(values or kind == 7)  # The script takes an empty list for one of integers.
+    is_list = kind > _LISTS
+    require((single := kind - _LISTS * is_list) in _VALUES)
+    values = [_VALUES[single](value) for value in attribute[kind + 1]]
+    require(values or kind == _INTS)  # The script takes an empty list for one of integers.
     return bracketed(f"{name}=[", values, "]") if is_list else f"{name}={values[0]}"
 
 
-def _array(stored: bytes) -> Array:
-    code, data = next(fields(stored, 2)), list(fields(stored, 9))
-    require(code in _DTYPES and data)
-    return np.frombuffer(data[0], _DTYPES[code]).reshape(list(fields(stored, 1)))
+def _array(stored: Message) -> Array:
+    require(stored[2][0] in _DTYPES and stored[9])
+    return np.frombuffer(bytes(stored[9][0]), _DTYPES[stored[2][0]]).reshape(stored[1])
 
 
-def _declaration(entry: bytes) -> str:
-    type_ = next(fields(next(fields(entry, 2)), 1))
-    axes = fields(next(fields(type_, 2)), 1)
-    sizes = [_text(axis, 2) if any(fields(axis, 2)) else str(next(fields(axis, 1), None)) for axis in axes]
-    return f'{_text(entry, 1)}: ("{_DTYPES[next(fields(type_, 1))]}", [{", ".join(sizes)}])'
+def _declaration(entry: Message) -> str:
+    type_ = fields(fields(entry[2][0])[1][0])
+    axes = map(fields, fields(type_[2][0])[1])
+    sizes = [str(axis[1][0]) if axis[1] else _text(axis[2]) if axis[2] else "None" for axis in axes]
+    return f'{_text(entry[1])}: ("{_DTYPES[type_[1][0]]}", [{", ".join(sizes)}])'

@@ -65,7 +65,8 @@ def test_a_finding_names_the_pass_shows_both_graphs_and_its_script_shows_the_def
 
 
 @pytest.mark.parametrize(("name", "case"), [("swap_inputs", SUB), ("freeze_batch", dynamic())])
-def test_a_script_shows_a_changed_interface(runner_for, tmp_path, capfd, name, case):
+def test_a_script_shows_a_changed_interface(runner_for, tmp_path, capfd, monkeypatch, name, case):
+    monkeypatch.setenv("NNCONFORM_PLUGIN", str(SUPPORT / "faulty_optimizer.py"))
     assert status_of(filed(runner_for(optimizer(name)), case), tmp_path) == 1
     assert "changed." in capfd.readouterr().out
 
