@@ -8,7 +8,7 @@ from nnconform.backends.litert.culprit import PLAIN
 from nnconform.backends.op_support import PLAIN_FORMS, RESHAPES, Support
 from nnconform.backends.runtime import Kind, Runtime
 from nnconform.backends.target import Launch, Options, Say, Unsupported, python_worker
-from nnconform.backends.tflite import TFLITE
+from nnconform.backends.tflite import SCATTERS, SPELLED_OUT, TFLITE
 from nnconform.graph.formats.tensorflow.writer import check_traceable
 from nnconform.graph.formats.tflite.writer import Inexpressible
 from nnconform.graph.model import NARROW, QUANTIZED, Graph
@@ -21,7 +21,7 @@ CONVERTER = Support(
         "float64": f"{RESHAPES} Sign Cast",
         **dict.fromkeys(QUANTIZED + NARROW, ""),
     },
-    never=f"{TFLITE.never} LRN",
+    never=f"{TFLITE.never} {SPELLED_OUT} {SCATTERS} Atan LRN",
     # The `litert` target tests the kernels. Most of the converter's rewrites are for float32 with constant operands.
     traits=PLAIN_FORMS | {"a motif": 0.9, "several motifs": 0.8, "only constants beside": 0.4, "any type": 0.2},
 )

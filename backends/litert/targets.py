@@ -8,7 +8,7 @@ from nnconform.backends.native.arm64_wheels import Arm64Wheel
 from nnconform.backends.native.reach import Library
 from nnconform.backends.runtime import Kind, Runtime
 from nnconform.backends.target import Launch, Options, Say
-from nnconform.backends.tflite import TFLITE, encode
+from nnconform.backends.tflite import SCATTERS, TFLITE, encode
 from nnconform.backends.wheels import WHEEL_OPTIONS, Needs, Wheel
 from nnconform.graph.ops.slack import Slack
 
@@ -16,12 +16,13 @@ XNNPACK = replace(
     TFLITE,
     lacks={
         **TFLITE.lacks,
-        "float16": """Pow PRelu FloorDiv ReduceProd ArgMax ArgMin ConvTranspose MaxPool LogSoftmax Sign Erf Split
-            SpaceToDepth LRN CumSum TopK""",
+        "float16": f"""Pow PRelu FloorDiv ReduceProd ArgMax ArgMin ConvTranspose MaxPool LogSoftmax Sign Erf Split
+            SpaceToDepth LRN CumSum TopK {SCATTERS}""",
     },
     only={dtype: ops for dtype, ops in TFLITE.only.items() if dtype != "float16"},
 )
-_XNNPACK_SLACK = (Slack("Log", "XNNPACK's own tests allow it (test/unary-ops.h)", absolute=2 * 2.0**-23),)
+_LOG_SLACK = Slack("Log", "XNNPACK's own tests allow it (test/unary-ops.h)", absolute=2 * 2.0**-23)
+_XNNPACK_SLACK = (_LOG_SLACK, replace(_LOG_SLACK, op="Softplus", reason="its TFLite form holds a LOG"))
 WHEEL = Wheel(
     "ai-edge-litert",
     [

@@ -8,7 +8,7 @@ from nnconform.backends.native.arm64_wheels import Arm64Wheel, on_x86
 from nnconform.backends.op_support import BLOCKS, COMPARISONS, PLAIN_FORMS, RESHAPES, Support
 from nnconform.backends.runtime import Kind, Runtime
 from nnconform.backends.target import Launch, Options, Say
-from nnconform.backends.tflite import TFLITE, encode
+from nnconform.backends.tflite import SCATTERS, SPELLED_OUT, TFLITE, encode
 from nnconform.backends.wheels import WHEEL_OPTIONS, Needs, Wheel
 
 ONERT = Support(
@@ -29,7 +29,7 @@ ONERT = Support(
         "uint8": f"{RESHAPES} Concat Split DepthToSpace",
         "int16": "",
     },
-    never=f"{TFLITE.never} LRN CumSum TopK GatherND OneHot Attention",
+    never=f"{TFLITE.never} {SPELLED_OUT} {SCATTERS} Atan IsInf Softplus LRN CumSum TopK GatherND OneHot Attention",
     traits=PLAIN_FORMS,
 )
 _IS_INSTALLED = importlib.util.find_spec("onert") is not None

@@ -13,6 +13,8 @@ from nnconform.graph.model import DTYPES, NARROW, Array, Attrs, Node, Quant, Sha
 from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import infer
 
+_MOST_STEPS = 4
+
 
 class Lacking(Exception):
     """Our ops cannot say what a node of the file does. The message names what nnconform lacks."""
@@ -21,6 +23,10 @@ class Lacking(Exception):
 def need(condition: object, lacking: str) -> None:
     if not condition:
         raise Lacking(lacking)
+
+
+def need_few_steps(steps: int) -> None:
+    need(steps <= _MOST_STEPS, f"more than {_MOST_STEPS} steps, over which bounds grow useless")
 
 
 class Spelling:

@@ -17,7 +17,6 @@ from nnconform.graph.model import Shape
 from nnconform.graph.ops.table import OPS, family
 
 _LARGEST_ATTRIBUTE = 9e37
-_MOST_STEPS = 4
 
 
 def _listed(out: Spelling, given: str | Shape) -> Shape:
@@ -114,7 +113,7 @@ def _recurrent(
     need(not (layout or input_forget), "layout or input_forget")
     x, weights, recurrence, bias, lengths, *states = (*inputs, "", "")[: max(len(inputs), 5)]
     need(not lengths or set(out.integers(lengths)) == {out.shape(x)[0]}, "sequences of several lengths")
-    need(out.shape(x)[0] <= _MOST_STEPS, f"more than {_MOST_STEPS} steps, over which bounds grow useless")
+    spelling.need_few_steps(out.shape(x)[0])
     if states and not bias:
         bias = out.operand(np.zeros((out.shape(weights)[0], 2 * out.shape(weights)[1]), out.value(x).dtype))
     return as_op(op)(out, x, weights, recurrence, *[bias] * bool(bias), *states, **attrs)

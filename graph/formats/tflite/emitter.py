@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nnconform.graph.formats.tflite.encoding import Operator, Tensor
+from nnconform.graph.formats.tflite.encoding import Operator, Tensor, type_code
 from nnconform.graph.formats.tflite.limits import Inexpressible, cannot_broadcast, check_rank
-from nnconform.graph.model import STORAGE, TensorType
+from nnconform.graph.model import STORAGE, Quant, TensorType
 from nnconform.graph.ops.shapes import broadcast_shape
 
 
@@ -63,6 +63,11 @@ class Writer:
         shape = list(x.type.shape)
         shape.insert(axis % (x.type.rank + 1), 1)
         return self.emit("EXPAND_DIMS", x, self.indices(axis), gives=shaped(x.type, shape))
+
+    def cast(self, x: Tensor, to: str, quant: Quant | None = None) -> Tensor:
+        """A cast to the same type gives the integers a scale, or takes theirs away."""
+        gives = TensorType(to, x.type.shape, quant)
+        return self.emit("CAST", x, gives=gives, inDataType=type_code(x.type.dtype), outDataType=type_code(to))
 
     def in_floats(self, x: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
         """Compute between a DEQUANTIZE and a QUANTIZE, where TFLite has no quantized kernel."""

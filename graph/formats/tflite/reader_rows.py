@@ -1,7 +1,7 @@
 """Importing TFLite's operators. Options have the names that the schema's Python classes give them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,16 +11,16 @@ from nnconform.graph.formats import spelling
 from nnconform.graph.formats.spelling import Row, Spelling, as_op, chained, ignoring, need, reach_of, same_pads
 from nnconform.graph.formats.tflite.writer import PLAIN, REDUCTIONS
 from nnconform.graph.formats.translation import Dialect
-from nnconform.graph.model import QUANTIZED, Shape
+from nnconform.graph.model import QUANTIZED, Array, Shape
 from nnconform.graph.ops.images import TO_NCHW, TO_NHWC
 from nnconform.graph.ops.quantized import scales_for
 
-_SAME = 0
+_SAME, _TANH = 0, 4
 _ACTIVATIONS: Mapping[int, Row] = {
     1: as_op("Relu"),
     2: as_op("Clip", min=-1.0, max=1.0),
     3: as_op("Relu6"),
-    4: as_op("Tanh"),
+    _TANH: as_op("Tanh"),
 }
 _HYBRID_TOLERANCE = 0.1
 _MASKS = {"beginMask", "endMask", "ellipsisMask", "newAxisMask", "shrinkAxisMask"}
@@ -101,8 +101,8 @@ def _batch_matmul(out: Spelling, a: str, b: str, adjX: bool = False, adjY: bool 
         *batch, rows, columns = range(len(out.shape(x)))
         return out.emit("Transpose", x, perm=(*batch, columns, rows))
 
-    b = _weights(out, a, b)
-    return out.emit("MatMul", adjoint(a) if adjX else a, adjoint(b) if adjY else b)
+    b, op = _weights(out, a, b), "MatMulInteger" if out.result_dtype == "int32" else "MatMul"
+    return out.emit(op, adjoint(a) if adjX else a, adjoint(b) if adjY else b)
 
 
 def _softmax(out: Spelling, x: str, beta: float) -> str:
@@ -133,6 +133,44 @@ def _local_response(out: Spelling, x: str, radius: int, alpha: float, **others: 
     size = 2 * radius + 1
     result = out.emit("LRN", out.emit("Transpose", x, perm=TO_NCHW), size=size, alpha=alpha * size, **others)
     return out.emit("Transpose", result, perm=TO_NHWC)
+
+
+def _atan2(out: Spelling, y: str, x: str) -> str:
+    need(x in out.source.weights and (out.value(x) == 1).all(), "a second operand other than 1")
+    return out.emit("Atan", y)
+
+
+def _scatter_nd(out: Spelling, indices: str, updates: str, shape: str) -> str:
+    zeros = out.operand(np.zeros(out.result_shape, out.result_dtype))
+    return out.emit(
+        "ScatterND", zeros, out.operand(out.value(indices).astype(np.int64), indices), updates, reduction="add"
+    )
+
+
+def _lstm(
+    out: Spelling, x: str, *parts: str, fusedActivationFunction: int, cellClip: float, projClip: float, timeMajor: bool,
+    diagonalRecurrentTensors: bool,
+) -> str:  # fmt: skip
+    weights, recurrence, peepholes, biases, projection, norms = (
+        parts[:4], parts[4:8], parts[8:11], parts[11:15], parts[15:17], parts[19:],
+    )  # fmt: skip
+    is_plain = not (any((*peepholes, *projection, *norms)) or diagonalRecurrentTensors)
+    need(is_plain and fusedActivationFunction == _TANH and out.result_dtype == "float32", "this form of LSTM")
+    steps = out.shape(x)[not timeMajor]
+    spelling.need_few_steps(steps)
+    need(not 0 < cellClip < steps, "cell_clip")  # The cell starts at 0, and a step adds less than 1.
+
+    def joined(gates: Sequence[str]) -> Array:
+        need(all(gate in out.source.weights and not out.type(gate).quant for gate in gates), "these weights")
+        input_, forget, cell, output = map(out.value, gates)
+        return np.concatenate([input_, output, forget, cell])[None]
+
+    def time_first(y: str) -> str:
+        return y if timeMajor else out.emit("Transpose", y, perm=(1, 0, 2))
+
+    bias = np.pad(bias := joined(biases), [(0, 0), (0, bias.size)])
+    operands = [time_first(x), *map(out.operand, (joined(weights), joined(recurrence), bias))]
+    return time_first(out.emit("Squeeze", out.emit("LSTM", *operands), axes=(1,)))
 
 
 def _reduce(op: str, out: Spelling, x: str, axes: str, keepDims: bool = False) -> str:
@@ -232,6 +270,8 @@ _ROWS: Mapping[str, Row] = {
     "LOCAL_RESPONSE_NORMALIZATION": _local_response,
     "CUMSUM": lambda out, x, axis, **ways: out.emit("CumSum", x, axis=out.integers(axis)[0], **ways),
     "GATHER_ND": lambda out, x, at: out.emit("GatherND", x, out.operand(out.value(at).astype(np.int64), at)),
+    "SCATTER_ND": _scatter_nd,
+    "ATAN2": _atan2,
     "CAST": spelling.cast,
     "QUANTIZE": _quantize,
     "DEQUANTIZE": _dequantize,
@@ -259,7 +299,10 @@ _ROWS: Mapping[str, Row] = {
 }
 
 DIALECT = Dialect(
-    {code: ignoring(_activated(row), *_IDLE) for code, row in _ROWS.items()},
+    {
+        **{code: ignoring(_activated(row), *_IDLE) for code, row in _ROWS.items()},
+        "UNIDIRECTIONAL_SEQUENCE_LSTM": ignoring(_lstm, *_IDLE),  # Its activation is that of the cell.
+    },
     measures=frozenset({"SHAPE", "RANK"}),
     folds=lambda step: not step.op.startswith(("RANDOM", "VAR_HANDLE", "READ_VARIABLE", "CUSTOM")),
     unpacking=frozenset({"DEQUANTIZE", "DENSIFY"}),

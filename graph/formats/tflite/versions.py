@@ -51,13 +51,17 @@ def _scales_up(op: "Operator") -> bool:
     return len(scales) == 3 and bool(scales[0] * scales[1] / scales[2] >= 1)
 
 
+def _has_channel_scales(op: "Operator") -> bool:
+    return any(type_.quant and type_.quant.axis is not None for type_ in (*_types(op), op.outputs[0].type))
+
+
 def _casts(*dtypes: str) -> Condition:
     return lambda op: _types(op)[0].dtype in dtypes or op.outputs[0].type.dtype in dtypes
 
 
 _INT8, _BYTES, _BOOL, _HALF = _on("qint8", "int8"), _on("qint8", "quint8"), _on("bool"), _on("float16")
 _INT16 = _on("int16")
-_SECOND_FOR_INT8 = """ARG_MAX ARG_MIN AVERAGE_POOL_2D BATCH_MATMUL DEPTH_TO_SPACE DEQUANTIZE EQUAL GREATER
+_SECOND_FOR_INT8 = """ARG_MAX ARG_MIN AVERAGE_POOL_2D BATCH_MATMUL DEPTH_TO_SPACE EQUAL GREATER
     GREATER_EQUAL LESS LESS_EQUAL LOGISTIC MAX_POOL_2D MEAN MIRROR_PAD NOT_EQUAL REDUCE_MAX REDUCE_MIN RELU6
     SPACE_TO_DEPTH SPLIT_V SQUARED_DIFFERENCE SUM TANH"""
 
@@ -73,6 +77,7 @@ _VERSIONS: Mapping[str, Mapping[int, Condition]] = {
     "CONCATENATION": {6: _HALF, 3: _INT16, 2: _INT8},
     "CONV_2D": {6: _is_grouped, 3: _INT8},
     "DEPTHWISE_CONV_2D": {3: _INT8, 2: _is_dilated},
+    "DEQUANTIZE": {5: _has_channel_scales, 3: _INT16, 2: _INT8},
     "DIV": {2: _broadcasts_many_axes},
     "FLOOR_DIV": {2: _on("float32")},
     "FULLY_CONNECTED": {5: _with("keepNumDims"), 4: _INT8},
@@ -80,6 +85,7 @@ _VERSIONS: Mapping[str, Mapping[int, Condition]] = {
     "GATHER_ND": {5: _BOOL, 3: _INT16},
     "GELU": {3: _HALF},
     "MUL": {8: _HALF, 5: _on("int64"), 3: _scales_up, 2: _INT8},
+    "QUANTIZE": {3: _has_channel_scales, 2: _casts("int16")},
     "RELU": {2: _BYTES},
     "RESIZE_BILINEAR": {3: _with("halfPixelCenters"), 2: _INT8},
     "RESIZE_NEAREST_NEIGHBOR": {3: _with("halfPixelCenters", "alignCorners"), 2: _INT8},

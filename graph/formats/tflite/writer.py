@@ -30,7 +30,7 @@ __all__ = ["INVALID", "PLAIN", "REDUCTIONS", "ROWS", "Inexpressible", "to_tflite
 INVALID = "nnconform: invalid on purpose"
 """The description of a model that a runtime ought to refuse."""
 
-_ON_PLAIN_BYTES = {*family("layout"), *family("indexing"), *family("shape arithmetic"), "Cast", "DequantizeLinear"}
+_ON_PLAIN_BYTES = {*family("layout"), *family("indexing"), *family("shape arithmetic"), *family("quantization"), "Cast"}
 _OF_ONE_QUANTIZED_STEP = {*family("layout"), *family("convolution"), *family("pooling"), "MatMul"}
 """A quantized op is written only if it is lowered to these, as any other would round what lies in between."""
 
@@ -150,12 +150,38 @@ def _pad(out: Writer, x: Tensor, before: Shape, after: Shape, value: float) -> T
     return out.emit("PADV2", x, amounts, out.number(value)) if value else out.emit("PAD", x, amounts)
 
 
-def _cast(out: Writer, x: Tensor, to: str) -> Tensor:
-    return out.emit("CAST", x, inDataType=type_code(x.type.dtype), outDataType=type_code(to))
+def _erf(out: Writer, x: Tensor) -> Tensor:
+    raise Inexpressible("TFLite has no operator for Erf")
 
 
-def _lacking(op: str, out: Writer, *operands: Tensor, **attrs: object) -> Tensor:
-    raise Inexpressible(f"TFLite has no operator for {op}")
+def _softplus(out: Writer, x: Tensor) -> Tensor:
+    """The converter's log(exp(x) + 1) would overflow where the result does not."""
+    small = out.emit("EXP", out.emit("NEG", out.emit("ABS", x)))
+    return out.emit("ADD", out.emit("RELU", x), out.emit("LOG", out.emit("ADD", small, out.number(1))))
+
+
+def _atan(out: Writer, x: Tensor) -> Tensor:
+    """ATAN2 does not broadcast."""
+    ones = out.emit("ADD", out.emit("ZEROS_LIKE", x), out.number(1)) if x.open_axes else None
+    return out.emit("ATAN2", x, ones or out.number(np.ones(x.type.shape)))
+
+
+def _scatter_nd(out: Writer, data: Tensor, indices: Tensor, updates: Tensor, reduction: str = "none") -> Tensor:
+    """SCATTER_ND adds the updates to zeros."""
+    is_sum = reduction == "add" and data.type.dtype not in NARROW
+    if not (is_sum or reduction == "none") or any(x.open_axes for x in (data, indices, updates)):
+        raise Inexpressible("TFLite has no operator for this form of ScatterND")
+    if indices.type.rank == 1:
+        indices, updates = out.expanded(indices, 0), out.expanded(updates, 0)
+    places = out.cast(indices, "int32")
+
+    def scattered(x: Tensor) -> Tensor:
+        return out.emit("SCATTER_ND", places, x, out.indices(data.type.shape), gives=shaped(x.type, data.type.shape))
+
+    if is_sum:
+        return out.emit("ADD", data, scattered(updates))
+    is_written = scattered(out.constant(np.ones(updates.type.shape), TensorType("bool", ())))
+    return out.emit("SELECT_V2", is_written, scattered(updates), data)
 
 
 def _top_k(out: Writer, x: Tensor, k: int, axis: int, smallest: bool = False) -> list[Tensor]:
@@ -174,8 +200,7 @@ def _top_k(out: Writer, x: Tensor, k: int, axis: int, smallest: bool = False) ->
     values, indices = out.emit_several(
         "TOPK_V2", (rows, out.indices(k)), [shaped(x.type, shape), TensorType("int32", shape)]
     )
-    out.result = replace(out.result, dtype="int64")
-    return [swapped(signed(values)), _cast(out, swapped(indices), "int64")]
+    return [swapped(signed(values)), out.cast(swapped(indices), "int64")]
 
 
 _SAME_NAME = """Add Sub Mul Div Pow PRelu Equal Greater Less Relu Relu6 Tanh Abs Neg Sign Exp Log Sqrt Rsqrt Sin Cos
@@ -212,13 +237,17 @@ ROWS: Mapping[str, Callable[..., Tensor | list[Tensor]]] = {
     "Clip": _clip,
     "LeakyRelu": lambda out, x, alpha: out.emit("LEAKY_RELU", x, alpha=float(alpha)),
     "Elu": _elu,
-    **{op: partial(_lacking, op) for op in ("Erf", "Atan", "IsInf", "ScatterND", "Softplus")},
+    "Erf": _erf,
+    "Softplus": _softplus,
+    "Atan": _atan,
+    "ScatterND": _scatter_nd,
+    "IsInf": lambda out, x: out.emit("EQUAL", out.elementwise("ABS", x), out.constant(np.inf, x.type)),
     "IsNaN": lambda out, x: out.emit("NOT_EQUAL", x, x),
     "TopK": _top_k,
     "CumSum": lambda out, x, axis, **ways: out.emit("CUMSUM", x, out.indices(axis), **ways),
     "Shape": lambda out, x: out.emit("SHAPE", x, outType=type_code("int64")),
     "Reciprocal": lambda out, x: out.emit("DIV", out.number(1), x),
-    "Cast": _cast,
+    "Cast": Writer.cast,
     "Quantize": lambda out, x, to: out.emit("QUANTIZE", x),
     "Identity": _identity,
     "Concat": lambda out, *parts, axis: out.emit("CONCATENATION", *parts, axis=axis),
@@ -248,7 +277,9 @@ class _TFLite(Machine):
     def run(self, op: str, operands: Sequence[Tensor], attrs: Attrs) -> Tensor | list[Tensor]:
         if self._quant and op not in _OF_ONE_QUANTIZED_STEP:
             raise Inexpressible("TFLite has no quantized operator for this form of the op")
-        self._out.result, *_ = infer(op, [operand.type for operand in operands], attrs, self._quant)
+        # A bias has a scale in the file, but none in our own types.
+        types = [replace(x.type, quant=None) if x.type.dtype == "int32" else x.type for x in operands]
+        self._out.result, *_ = infer(op, types, attrs, self._quant)
         return self.write(op, operands, attrs)
 
     def shape(self, tensor: Tensor) -> Shape:

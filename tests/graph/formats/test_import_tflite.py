@@ -43,6 +43,8 @@ FORMS = [
     ("Reshape FullyConnected", "FULLY_CONNECTED", [X, constant(noise(7, 12)), None], [(10, 7)], {}),
     ("Reshape FullyConnected", "FULLY_CONNECTED", [X, BYTES, None], [(10, 7)], {}),
     ("Transpose MatMul", "BATCH_MATMUL", [X, X], [(2, 5, 4, 4)], {"adjY": True}),
+    ("Atan", "ATAN2", [X, constant(np.ones((2, 5, 4, 3), "float32"))], [(2, 5, 4, 3)], {}),
+    ("ScatterND", "SCATTER_ND", [constant([[2], [2]]), X, constant([3, 5, 4, 3])], [(3, 5, 4, 3)], {}),
     ("ReduceMean", "MEAN", [X, constant([1, -3, 2])], [(2, 3)], {}),
     ("Unsqueeze Unsqueeze Concat", "PACK", [X, X], [(2, 2, 5, 4, 3)], {"axis": 1, "valuesCount": 2}),
     ("Split Squeeze Squeeze", "UNPACK", [X], [(5, 4, 3)] * 2, {"num": 2}),
@@ -90,6 +92,35 @@ def test_another_meaning_is_an_opaque_node_even_where_the_values_agree(tmp_path,
     data = serialize([Operator(code, operands(x), [y], options)], [x], [y], "")
     (reason,) = opened(tmp_path, data, tmp_path / "inputs.npz").imported.opaque.values()
     assert why in reason
+
+
+@pytest.mark.parametrize(
+    ("options", "ours"),
+    [
+        ({"cellClip": 10.0}, "Transpose LSTM Squeeze Transpose"),
+        ({"timeMajor": True}, "LSTM Squeeze"),
+        ({"cellClip": 2.0}, "tflite.UNIDIRECTIONAL_SEQUENCE_LSTM"),
+    ],
+)
+def test_a_short_lstm_is_imported(tmp_path, options, ours):
+    def mark_states(model):
+        for one in model.subgraphs[0].tensors:
+            one.isVariable = one.name == b"state"
+
+    def gates(*shape):
+        return [constant(noise(*shape, seed=seed)) for seed in range(4)]
+
+    x, y, states = tensor("x", 3, 3, 5), tensor("y", 3, 3, 2), [tensor("state", 3, 2) for _ in range(2)]
+    inputs = [x, *gates(2, 5), *gates(2, 2), *[None] * 3, *gates(2), None, None, *states, *[None] * 4]
+    lstm = Operator("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [y], {"fusedActivationFunction": 4, **options})
+    model = opened(tmp_path, edited_tflite(serialize([lstm], [x], [y], ""), mark_states)).imported
+    assert " ".join(node.op for node in model.nodes) == ours
+
+
+def test_a_product_of_plain_bytes_is_imported(tmp_path):
+    x, y = tensor("x", 2, 2, dtype="int8"), tensor("y", 2, 2, dtype="int32")
+    model = opened(tmp_path, serialize([Operator("BATCH_MATMUL", [x, x], [y], {})], [x], [y], "")).imported
+    assert [node.op for node in model.nodes] == ["MatMulInteger"]
 
 
 def test_our_own_exports_come_back(tmp_path):

@@ -47,6 +47,35 @@ def test_operands_are_expanded_where_the_kernel_does_not_broadcast_so_many_axes(
     assert spelling(lone("Less", counting(2, 1, 1, 1, 1), counting(2))) == "BROADCAST_TO BROADCAST_TO LESS"
 
 
+def with_constants(op, x, *others, **attrs):
+    builder = Builder()
+    return builder.case(builder.node(op, builder.input(x), *map(builder.constant, others), **attrs))
+
+
+BYTES, PLACES = np.int8([[1, -2], [3, 100]]), np.int64([[1], [0]])
+
+
+@pytest.mark.parametrize(
+    ("case", "operators"),
+    [
+        (lone("Atan", f32([-3, 0, 2])), "ATAN2"),
+        (lone("IsInf", f32([1, -np.inf, np.nan])), "ABS EQUAL"),
+        (lone("Softplus", f32([-12, 0, 200])), "ABS NEG EXP RELU ADD LOG ADD"),
+        (with_constants("ScatterND", counting(3), PLACES, f32([7, 8])), "CAST SCATTER_ND SCATTER_ND SELECT_V2"),
+        (with_constants("ScatterND", counting(3), PLACES * 0, f32([7, 8]), reduction="add"), "CAST SCATTER_ND ADD"),
+        (with_constants("QuantizeLinear", f32([-3, 900]), f32(0.5), np.int8(3), to="int8"), "QUANTIZE CAST"),
+        (with_constants("DequantizeLinear", BYTES, f32([0.5, 2])), "CAST DEQUANTIZE"),
+        (
+            with_constants("DequantizeLinear", BYTES, f32([0.5, 2]), np.int8([0, 1])),
+            "CAST CAST RESHAPE SUB RESHAPE MUL",
+        ),
+        (with_constants("MatMulInteger", BYTES, BYTES), "BATCH_MATMUL"),
+    ],
+)
+def test_an_op_gets_the_operators_that_say_it(runner_for, case, operators):
+    assert (spelling(case), runner_for("litert").examine(case).status) == (operators, "passed")
+
+
 def test_a_quantized_node_is_one_operator_whose_bias_has_a_scale_for_each_channel():
     model = read(fully_connected([[1, 2], [3, 4]], Quant((0.25, 4.0), axis=0)))
     (operator,), tensors = model.subgraphs[0].operators, model.subgraphs[0].tensors
@@ -64,6 +93,8 @@ def test_a_quantized_node_is_one_operator_whose_bias_has_a_scale_for_each_channe
         (fully_connected([[1, 2], [3, 4]], Quant((1.0, 2.0), axis=0), "uint8"), "per-channel"),
         (lone("Sigmoid", counting(2, dtype="int8")), "fixes the scale"),
         (lone("Erf", f32([1])), "no operator"),
+        (with_constants("ScatterND", counting(3), PLACES, f32([7, 8]), reduction="max"), "this form of ScatterND"),
+        (with_constants("MatMulInteger", BYTES, BYTES, np.int8(1)), "without zero points"),
         (lone("Softmax", f32([1]), axis=3), "invalid Softmax"),
         (lone("MatMul", counting(1, 1, 1, 1, 2, 2), counting(2, 2)), "at most 5 axes"),
     ],

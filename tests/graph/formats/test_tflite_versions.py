@@ -52,6 +52,7 @@ def models():
     cases = [entry.build() for entry in fixed_cases() if entry.group == "pairwise"]
     cases += [case for case in draw_batch(space_of(None, None, None), 1, 0, 1000) if not defect_name(case.graph)]
     cases += [lone("Transpose", np.zeros((1,) * 6, np.float32), perm=(5, 4, 3, 2, 1, 0))]
+    cases += draw_batch(space_of(["QuantizeLinear", "DequantizeLinear"], None, (1, 1)), 1, 0, 150)
     found = []
     for case in cases:
         try:
