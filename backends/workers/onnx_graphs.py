@@ -35,7 +35,7 @@ def _varint(message: bytes, position: int) -> tuple[int, int]:
     return value | byte << shift, position + 1
 
 
-def _fields(message: bytes) -> defaultdict[int, list[Any]]:
+def fields_of(message: bytes) -> defaultdict[int, list[Any]]:
     """The integers or bytes in each field of a protocol buffer."""
     fields: defaultdict[int, list[Any]] = defaultdict(list)
     position = 0
@@ -53,7 +53,7 @@ def _texts(values: list[bytes]) -> list[str]:
 
 
 def _attribute(message: bytes) -> str:
-    field = _fields(message)
+    field = fields_of(message)
     reals = [f"{struct.unpack('<f', data)[0]:g}" for data in field[2] + field[7]]
     name, listed = _texts(field[1])[0], ",".join([*reals, *map(str, field[3] + field[8]), *_texts(field[4] + field[9])])
     return f"{name}=[{listed}]" if sum(field[20]) >= _FIRST_LIST_TYPE else f"{name}={listed}"
@@ -61,7 +61,7 @@ def _attribute(message: bytes) -> str:
 
 def contents(model: bytes, parts: tuple[int, ...]) -> list[list[bytes]]:
     """These parts of the graph, in a form that is equal if they are. The order of the constants does not matter."""
-    graph = _fields(b"".join(_fields(model)[7]))
+    graph = fields_of(b"".join(fields_of(model)[7]))
     return [sorted(graph[part]) if part in CONSTANTS else graph[part] for part in parts]
 
 
@@ -69,9 +69,9 @@ def declarations(model: bytes) -> list[list[tuple[str, str, int]]]:
     """The name, type and rank of each input, and of each output."""
 
     def declared(entry: bytes) -> tuple[str, str, int]:
-        field = _fields(entry)
-        tensor = _fields(_fields(field[2][0])[1][0])
-        return _texts(field[1])[0], _DTYPES.get(tensor[1][0], ""), len(_fields(b"".join(tensor[2]))[1])
+        field = fields_of(entry)
+        tensor = fields_of(fields_of(field[2][0])[1][0])
+        return _texts(field[1])[0], _DTYPES.get(tensor[1][0], ""), len(fields_of(b"".join(tensor[2]))[1])
 
     return [[declared(entry) for entry in part] for part in contents(model, INTERFACE)]
 
@@ -79,7 +79,7 @@ def declarations(model: bytes) -> list[list[tuple[str, str, int]]]:
 def is_same_graph(original: bytes, optimized: bytes) -> bool:
     """Whether the models differ in nothing but what they say about the shapes of intermediate tensors."""
     try:
-        old, new = ((contents(m, NODES + CONSTANTS + INTERFACE), _fields(m)[8]) for m in (original, optimized))
+        old, new = ((contents(m, NODES + CONSTANTS + INTERFACE), fields_of(m)[8]) for m in (original, optimized))
     except (IndexError, KeyError, TypeError):  # It is no model, which the checker will say better.
         return False
     return old == new
@@ -88,7 +88,7 @@ def is_same_graph(original: bytes, optimized: bytes) -> bool:
 def _nodes(model: bytes) -> list[Node]:
     return [
         Node("".join(_texts(node[4])), _texts(node[1]), _texts(node[2]), sorted(map(_attribute, node[5])))
-        for node in map(_fields, contents(model, NODES)[0])
+        for node in map(fields_of, contents(model, NODES)[0])
     ]
 
 
@@ -104,7 +104,7 @@ def _constant(tensor: defaultdict[int, list[Any]]) -> str:
 
 def listing(model: bytes) -> list[str]:
     """A line for each node."""
-    constants = {"".join(_texts(one[8])): _constant(one) for one in map(_fields, contents(model, CONSTANTS)[0])}
+    constants = {"".join(_texts(one[8])): _constant(one) for one in map(fields_of, contents(model, CONSTANTS)[0])}
     return [
         f"{', '.join(outputs)} = {op}({', '.join([constants.get(name, name) for name in inputs] + attrs)})"
         for op, inputs, outputs, attrs in _nodes(model)

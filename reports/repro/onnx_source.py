@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nnconform.backends.literals import Withheld, bracketed, literal, tensor
-from nnconform.backends.workers.onnx_graphs import _fields as fields
+from nnconform.backends.workers.onnx_graphs import fields_of
 from nnconform.graph.formats.onnx.encoding import CODES
 from nnconform.graph.model import Array
 from nnconform.reports.repro.source import MOST_NODES, Source, real, require
@@ -31,18 +31,18 @@ _LISTS, _INTS = 5, 7
 
 def onnx_source(file: bytes, withheld: Withheld) -> Source:
     """Raises `Unreadable`."""
-    model = fields(file)
-    graph = fields(model[7][0])
+    model = fields_of(file)
+    graph = fields_of(model[7][0])
     require(len(graph[1]) <= MOST_NODES)
-    nodes = [_node(fields(node)) for node in graph[1]]
-    arrays = {_text(stored[8]): _array(stored) for stored in map(fields, graph[5])}
+    nodes = [_node(fields_of(node)) for node in graph[1]]
+    arrays = {_text(stored[8]): _array(stored) for stored in map(fields_of, graph[5])}
     constants = [f"{name}: {tensor(array, withheld)}" for name, array in arrays.items()]
-    opsets = [f"{_text(entry[1])}: {entry[2][0]}" for entry in map(fields, model[8])]
+    opsets = [f"{_text(entry[1])}: {entry[2][0]}" for entry in map(fields_of, model[8])]
     arguments = [
-        bracketed("inputs={", map(_declaration, map(fields, graph[11])), "}"),
+        bracketed("inputs={", map(_declaration, map(fields_of, graph[11])), "}"),
         *[bracketed("constants={", constants, "}")] * bool(constants),
         bracketed("nodes=[", nodes, "]", tall=True),
-        bracketed("outputs={", map(_declaration, map(fields, graph[12])), "}"),
+        bracketed("outputs={", map(_declaration, map(fields_of, graph[12])), "}"),
         bracketed("opsets={", opsets, f"}}, ir_version={model[1][0]}"),
     ]
     return Source(bracketed("make_model(", arguments, ")", tall=True))
@@ -55,7 +55,7 @@ def _text(field: list[bytes]) -> str:
 def _node(node: Message) -> str:
     ends = (bracketed("[", (literal(name.decode()) for name in names), "]") for names in (node[1], node[2]))
     domain = [f"domain={_text(node[7])}"] * any(node[7])
-    return bracketed("make_node(", [_text(node[4]), *ends, *domain, *map(_attribute, map(fields, node[5]))], ")")
+    return bracketed("make_node(", [_text(node[4]), *ends, *domain, *map(_attribute, map(fields_of, node[5]))], ")")
 
 
 def _attribute(attribute: Message) -> str:
@@ -75,7 +75,7 @@ def _array(stored: Message) -> Array:
 
 
 def _declaration(entry: Message) -> str:
-    type_ = fields(fields(entry[2][0])[1][0])
-    axes = map(fields, fields(type_[2][0])[1])
+    type_ = fields_of(fields_of(entry[2][0])[1][0])
+    axes = map(fields_of, fields_of(type_[2][0])[1])
     sizes = [str(axis[1][0]) if axis[1] else _text(axis[2]) if axis[2] else "None" for axis in axes]
     return f'{_text(entry[1])}: ("{_DTYPES[type_[1][0]]}", [{", ".join(sizes)}])'
