@@ -265,7 +265,7 @@ _TABLE = (
     _curve("Mish", first_opset=18, saturates=True),
     _curve("Swish", attrs={"alpha": _float32(1)}, first_opset=24, saturates=True),
     _curve("Selu", attrs={"alpha": _float32(1.6732632), "gamma": _float32(1.050701)}),
-    _curve("Celu", dtypes=("float32",), attrs={"alpha": _float32(1)}),
+    _curve("Celu", dtypes=("float32",), attrs={"alpha": _float32(1)}, unspecified=f"{_NOT_FINITE}; alpha <= 0"),
     _curve("ThresholdedRelu", attrs={"alpha": _float32(1)}),
     _unary("Atan", FLOATS),
     Op("IsNaN", FLOATS, family="test", result_dtype="bool"),

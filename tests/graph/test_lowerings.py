@@ -8,6 +8,7 @@ from nnconform.generators.suite.pairwise import pairwise
 from nnconform.graph.builder import Builder
 from nnconform.graph.ops.lowering.plain import in_plain_ops
 from nnconform.graph.ops.lowering.table import is_lowered
+from nnconform.graph.ops.table import OPS
 from nnconform.oracles.expectation import expect
 
 ROW = counting(1, 1, 5)
@@ -114,3 +115,15 @@ def test_only_a_node_that_is_one_plain_op_is_rewritten_for_a_runtime_without_rar
         (0, 1, 0, 0),
     )
     assert [node.op for node in in_plain_ops(lone("Softsign", ROW).graph).nodes] == ["Softsign"]
+
+
+@pytest.mark.parametrize("value", [-5.0, 0.0, 2.0])
+def test_onnx_runtime_agrees_on_a_real_attribute_beyond_the_usual_range(value):
+    """A timed run varies these attributes freely, and a lowering that is wrong there would be a false alarm."""
+    unary = [op for op in OPS.values() if op.family == "activation" and 1 in op.arity]
+    varied = [
+        (op.name, key) for op in unary for key, attr in op.attrs.items() if attr.kind is float and op.name != "Clip"
+    ]
+    cases = {(op, key): plain(op, f32([-9, -1, 0, 1, 9]), **{key: value}) for op, key in varied}
+    assert ("Celu", "alpha") in cases
+    assert {name: expect(case).disputes for name, case in cases.items() if expect(case).disputes} == {}

@@ -22,6 +22,11 @@ def _gelu(x: Term, approximate: str) -> Term:
     return x * (inner("Tanh") + 1) * 0.5
 
 
+def _celu(x: Term, alpha: float) -> Term:
+    """ONNX gives both a formula and a function body, and they agree only if alpha is positive."""
+    return x.where(x("Greater", 0), (x / alpha)("Elu") * alpha).unspecified(lambda: x.constant(alpha <= 0, "bool"))
+
+
 def _sum(*parts: Term) -> Term:
     return reduce(Term.__add__, parts) if parts[1:] else parts[0]("Identity")
 
@@ -84,7 +89,7 @@ COMPOSITES: Mapping[str, Lowering] = {
     "Mish": lambda x: x * x("Softplus")("Tanh"),
     "Swish": lambda x, alpha: x * (x * alpha)("Sigmoid"),
     "Selu": lambda x, alpha, gamma: x("Elu", alpha=alpha) * gamma,
-    "Celu": lambda x, alpha: x.where(x("Greater", 0), (x / alpha)("Elu") * alpha),
+    "Celu": _celu,
     "ThresholdedRelu": lambda x, alpha: x.where(x("Greater", alpha), 0),
     "Sum": _sum,
     "Mean": lambda *parts: _sum(*parts) / len(parts),
