@@ -4,6 +4,19 @@ On the public optimizers it also gives the CPU-seconds to each of their known de
 misses one of those, or reports one twice.
 
 With `--kernels N`, it asks instead which kernels some emulated targets enter together, and fails if they are under N.
+
+Runs of `armnn-neon` leave out these 26 kernels. The reasons are from the source of Compute Library 24.11.
+
+- The 8 with `bf16` in their name: Debian builds without `ARM_COMPUTE_ENABLE_BF16`, so no table lists them.
+- The 7 quantized depthwise kernels `with_multiplier`: the generic kernel comes first, and estimates its cost at 0.
+- `a64_hybrid_u8s8qa_mmla_4x16` and `a64_hybrid_u8s8qa_dot_4x16`: `gemm_q8_mixed.cpp` asks for their speed on `int8_t`,
+  which they state only for `uint8_t`, so they always seem the slowest.
+- `a64_sgemv_pretransposed`: no table lists it.
+- `a64_sgemm_asimd_8x6`: it is recommended only on a Cortex-A35, which `CpuModel.cpp` takes for an A53.
+- `a64_sgemm_asimd_8x12_a55`: it needs revision 0 of the Cortex-A55, and QEMU's is later.
+- `a64_hybrid_u8s8s32_dot_6x16`: it needs i8mm, where the `mmla` kernel seems faster for all but the shortest sums.
+- The 4 `s8q` and `u8q` pooling kernels: they need a result with another scale or zero point than the operand's.
+- `a64_s8q_nhwc_3x3_s1_output2x2_dot_depthfirst_impl`: it needs qint8 weights with a zero point, which TFLite forbids.
 """
 
 import argparse

@@ -1,4 +1,10 @@
-"""Getting targets ready for a run."""
+"""Getting targets ready for a run.
+
+A runtime may be slow on its first call, and that must not count as a hang. So a separate worker first tries one-node
+graphs. If a call is slow, each later process warms up on the graph that worked. If no graph runs, each case gets the
+time of a warm-up beyond its timeout, until one runs or hangs. If a graph hangs, the run starts without warming up, so
+that a target which always hangs costs that time only once.
+"""
 
 import contextlib
 import time

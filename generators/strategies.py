@@ -1,4 +1,9 @@
-"""The public Hypothesis strategies, and the batches of cases that a campaign runs."""
+"""The public Hypothesis strategies, and the batches of cases that a campaign runs.
+
+Hypothesis draws every case of the public strategies, so that it can shrink them. A campaign takes most of its cases
+from a faster, seeded source, and has a reducer of its own. Its targets share the same batches, and take turns to have a
+batch made of the ops and types that they support.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial

@@ -1,4 +1,7 @@
-"""A valid graph grows by one node or one motif at a time."""
+"""A valid graph grows by one node or one motif at a time.
+
+A chain of nodes ends before rounding has made its bounds too wide to judge, which happens soonest on float16.
+"""
 
 from dataclasses import replace
 from functools import partial

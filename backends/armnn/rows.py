@@ -1,6 +1,9 @@
 """For each op that Arm NN has a layer for, the fields of that layer. `worker/layers.h` has the matching rows.
 
 A row translates and nothing more. It raises `Unsupported` for what the layer's descriptor cannot say.
+
+A new op needs a row here, one in `kRows` of `worker/layers.h`, one in `repro_layers.py`, and an example in
+`tests/backends/armnn/test_layers.py`.
 """
 
 from collections.abc import Callable, Mapping

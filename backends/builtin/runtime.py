@@ -1,4 +1,10 @@
-"""Compiling a graph into a function, by checking, inferring shapes, optimizing, planning and allocating."""
+"""Compiling a graph into a function, by checking, inferring shapes, optimizing, planning and allocating.
+
+A new op needs a shape rule in `inference.RULES`, a plan in `launches.PLANS`, and a kernel named `OP_TYPE` in
+`neon/kernels.c` and `opencl/kernels.cl`. For an elementwise op or a reduction, its name in a family in `network.py`
+supplies the first two. Unless it takes only float32, `support.py` must list its types. `passes.BIAS_POSITION` lists the
+ops whose bias becomes an `Add`, and `passes.TAKES_ACTIVATION` those with a fused activation.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""The `tflite-converter` target: its support, its switch and its repro script."""
+"""The `tflite-converter` target: its support, its switch and its repro script.
+
+It gets no invalid graph that would become valid when TensorFlow traces it. Tracing drops a wrong declared shape, and
+any node that no output needs.
+"""
 
 import pickle
 

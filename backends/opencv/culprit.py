@@ -1,4 +1,7 @@
-"""The switches of OpenCV."""
+"""The switches of OpenCV.
+
+No switch turns off the importer's rewrites, or any fusion of OpenCV 5, so those stay among the suspects.
+"""
 
 from dataclasses import replace
 

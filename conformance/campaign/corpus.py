@@ -1,4 +1,7 @@
-"""The cases that reached something new in a target, such as a rewrite or a kernel. A timed run varies them."""
+"""The cases that reached something new in a target, such as a rewrite or a kernel. A timed run varies them.
+
+A case that entered a new function under QEMU is kept but not varied, because fresh cases reach more in the same time.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Sequence, Set

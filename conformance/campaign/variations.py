@@ -1,6 +1,9 @@
 """Random changes to a case that has reached something new. Defects lie just outside what a rewrite or a kernel assumed.
 
 A change need not give a valid graph. `varied` drops those that do not.
+
+A variation changes up to three things, such as a rank, a size, a value, an attribute, the type, an op, or which
+operands are constants. It may also add a second reader, make an intermediate an output, or drop nodes.
 """
 
 from collections.abc import Callable, Sequence

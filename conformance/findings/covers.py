@@ -1,7 +1,16 @@
 """The one rule for whether a failure is a defect that is already known.
 
 Duplicates, baselines, `accept`, `diff` and merging all ask `covers`. It runs nothing: it reads fingerprints and the
-results of experiments, so a live run and a merge of stored runs give one answer. docs/ci.md has the rule in words.
+results of experiments, so a live run and a merge of stored runs give one answer. docs/baselines.md has the outline.
+
+Findings in different ops are one defect if both trip the same assertion, or if the makers intend both for the same
+reason. They also are if both need the same unusual trait, and have nearly the same message or blame the same pass. So
+are two that blame one pass for ops which a model file writes alike, such as `Add` and `BiasAdd`. Even then, a failure
+is another defect if its op passed the experiments on the known finding.
+
+Damaged memory shows in different ways, so the kinds need not match in two situations. If an invalid graph is known to
+crash or hang the runtime, it is the same defect when the runtime accepts that graph. If a defect needs an unusual
+trait, a flaky failure with that trait is the same defect as a crash, a hang or a wrong result with it.
 """
 
 from dataclasses import replace

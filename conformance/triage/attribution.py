@@ -1,4 +1,16 @@
-"""Putting each failure of a target down to a finding: one that is known already, or a new one."""
+"""Putting each failure of a target down to a finding: one that is known already, or a new one.
+
+A failure goes through these steps, until it turns out to be known or flaky:
+
+1. If the case holds the trigger of a known finding, experiments show whether it is the same defect.
+2. The case runs again in a fresh worker, because an earlier case may have damaged the old one.
+3. The reducer shrinks it, large cuts first. It brings in no unusual trait, and takes no step that a known defect
+   explains, as either could lead to another defect. If a piece of the result fails by itself, and not by a wrong
+   value, that piece is the cause and is reduced instead.
+4. The explainer tries it without each trait, with other ops and with other types. That gives the fingerprint.
+5. Parts of the target are switched off, one after another, to find the culprit.
+6. A few similar cases that pass are kept for the baseline.
+"""
 
 import traceback
 from collections.abc import Sequence

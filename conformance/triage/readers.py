@@ -2,6 +2,9 @@
 
 A node can hand on a view with the wrong strides, or a wrongly inferred shape. It then passes alone, and fails with
 many readers. That is one defect, so its fingerprint must not name the reader.
+
+The last op of the fingerprint is `any` if a reader from an unrelated family fails too, and no pass is to blame. The
+reader of a later failure must then pass alone, or else it holds another defect.
 """
 
 from collections.abc import Callable, Mapping

@@ -1,1 +1,1 @@
-"""Cases of the sizes that real networks have: single layers and short blocks. docs/sizes.md describes them."""
+"""Cases of the sizes that real networks have: single layers and short blocks."""

@@ -2,6 +2,9 @@
 
 Floats are mostly small whole numbers, whose sums are exact in any order. Where a sum must round, as a quantized one
 does, few of its terms are not zero, so that each is larger than the error allowed.
+
+The terms that count are evenly spaced, and lie elsewhere in each output. So the outputs together cover every position,
+if there are enough of them. Some float32 blocks get fractions instead, which also show a loss of precision.
 """
 
 import math

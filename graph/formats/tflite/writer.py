@@ -1,4 +1,14 @@
-"""A graph as a TFLite model, in the operators that TensorFlow's converter would choose, with nothing fused."""
+"""A graph as a TFLite model, in the operators that TensorFlow's converter would choose, with nothing fused.
+
+An op takes TFLite's own operator if there is one, and otherwise the plain ops to which it is lowered. NCHW, or a
+Softmax along another axis than the last, gets a TRANSPOSE before and after. Padding that is neither SAME nor VALID
+becomes a PAD before the window, or a STRIDED_SLICE after TRANSPOSE_CONV. A broadcast of more axes than the kernel takes
+gets a BROADCAST_TO. A quantized Clip, and a quantized AveragePool after a PAD, are computed in float32.
+
+QuantizeLinear and DequantizeLinear become QUANTIZE and DEQUANTIZE, with a CAST to or from the plain integers, if a
+tensor can have their scale. An LSTM or a GRU is written step by step, because TFLite's own LSTM keeps its state from
+one run to the next.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
