@@ -2,6 +2,14 @@
 
 Most assertions are not listed, because they guard real defects. A release build would read out of bounds or give wrong
 values there.
+
+What a release build does was read from the source, and has not been run. At the assertions that are left out, it would:
+
+- go on with a wrong shape or axis, where shapes cannot broadcast or an axis is out of range;
+- convert a value that is out of range, at `numeric_cast` to int32 in `SquaredDifference`;
+- convert NaN to an integer in `Quantize`, which C++ leaves undefined;
+- treat another layer as a constant, at the downcast in the fusion of `Conv` and `BatchNormalization`;
+- give a quantized result its operand's scale, at the last tensor in `ChainReduceLayers`.
 """
 
 import numpy as np

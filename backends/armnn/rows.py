@@ -4,6 +4,35 @@ A row translates and nothing more. It raises `Unsupported` for what the layer's 
 
 A new op needs a row here, one in `kRows` of `worker/layers.h`, one in `repro_layers.py`, and an example in
 `tests/backends/armnn/test_layers.py`.
+
+The graph is translated by these conventions:
+
+- Declared shapes use `ValidateOnly`, and open ones `InferAndValidate`.
+- A result of rank 0 has the shape [1], unless a unary layer or an activation keeps its operand's `Scalar`.
+- A negative axis is counted from the front, and one that is out of range stays so. Any byte but 0 is true.
+- qint8 is `QAsymmS8`, quint8 is `QAsymmU8`, and per-channel weights are `QSymmS8`.
+- A quantized bias is `Signed32`, with the input's scale times the weights'.
+- A quantized `Pad`'s value is the stored integer, as the delegate passes it.
+- The unused pieces of a `Splitter` become outputs that are not read.
+
+The API cannot express these:
+
+- `Xor`, `Where`, `FloorDiv`, `Mod`, `ReduceAll`, `ReduceAny`, `LayerNormalization`, `Gelu`, `Sign`, `Cos`, `Erf`,
+  `Reciprocal`, `Round` and `Expand`, which have no layer
+- float64, unsigned per-channel weights, and sizes that change between runs
+- a rank above 5, or above 4 into a reduction, `Slice` or `L2Normalization`; rank 1 into `MatMul`
+- a reduction over no axes, as an empty list means every axis; `ArgMax` or `ArgMin` that keeps its axis
+- `Conv` with groups; parameters of `ConvTranspose` or `BatchNormalization` that are not constants
+- `Gemm` with a factor, or with an addend that is no bias; `L2Normalization` along anything but the channels
+- `InstanceNormalization` whose channels differ in scale or bias; a `Shape` that another node reads
+- `GatherND` with batch axes, or with indices that are negative or not constants
+- `QuantizeLinear`, which rounds halves to even where Arm NN's `Quantize` rounds them away from zero
+- `DequantizeLinear` of a computed tensor, or without one constant scale
+- a `quint8` `Softmax` whose result is not in steps of 1/256 from 0
+- a quantized bias that is computed, or also read with another scale
+- `Transpose` of rank 0, `Concat` of one operand, and `Gather` with an index of rank 0 that is computed or is a model's
+- an invalid graph whose mistake Arm NN cannot see: `[1]` declared for `[]` or the reverse, an invalid node that no
+  output needs, or bad axes or sizes for a layer that is given only shapes
 """
 
 from collections.abc import Callable, Mapping

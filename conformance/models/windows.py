@@ -2,6 +2,9 @@
 
 A fault shows best in the smallest window that holds it, so there are several sizes: each node alone, each node with
 one that it reads, and each node with what leads up to it.
+
+A window is skipped if it holds a smaller one with a new finding. One that holds a known defect is still run, because a
+new defect may need the nodes around that one, unless it would only repeat a hang.
 """
 
 import heapq

@@ -1,4 +1,10 @@
-"""A whole model in our ops and opaque nodes, with the reference runtime's value for every tensor."""
+"""A whole model in our ops and opaque nodes, with the reference runtime's value for every tensor.
+
+Constants, TFLite's dequantizing of weights, and the scales around a quantized op are folded. So an op between
+DequantizeLinear and QuantizeLinear becomes one quantized op. A fused TFLite activation becomes a node of its own. A
+Gather gets int32 indices, and of a table with more than 2^20 elements it keeps only the rows that it reads. Shape
+arithmetic is checked like any other node, and the nodes after it get its results as constants.
+"""
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field

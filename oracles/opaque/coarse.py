@@ -1,4 +1,9 @@
-"""The bounds of an opaque node. docs/models.md explains them."""
+"""The bounds of an opaque node. docs/models.md explains them.
+
+If an operand is not finite, any result is allowed unless two references agree on it. Any value is also allowed where
+finite operands give one that is not. Where the references disagree and `onnx.defs` cannot decide, either answer is
+allowed, because `onnx.reference` ignores some attributes.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""The model, the inputs and the expected values as a script writes them."""
+"""The model, the inputs and the expected values as a script writes them.
+
+A script's calls are read back from the file that the target was given, and only the names of ONNX nodes differ. A few
+functions at its end write the protobuf or the flatbuffer, so it needs neither `onnx` nor TFLite's schema.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -12,6 +12,7 @@ from nnconform import load_case
 from nnconform.backends import registry
 from nnconform.cli import cli
 from nnconform.conformance.baseline.file import parse_baseline
+from nnconform.conformance.findings.finding import id_of
 from nnconform.graph.formats.tflite.writer import to_tflite
 from nnconform.settings import load_settings
 
@@ -133,7 +134,8 @@ def write_what_the_reader_has(folder):
 
 
 def test_the_example_baseline_and_settings_load(tmp_path):
-    assert len(parse_baseline(blocks("formats.md", "toml")[0]).entries) == 1
+    (entry,) = parse_baseline(blocks("formats.md", "toml")[0]).entries
+    assert entry.accepted.id == id_of("armnn-neon", entry.fingerprints[0], entry.case)
     (tmp_path / "nnconform.toml").write_text(blocks("commands.md", "toml")[0])
     assert load_settings(tmp_path, cli.commands).by_command["fuzz"]["seconds"] == 600
 

@@ -1,4 +1,5 @@
 // Serving requests, either in this process or from a forked child that is replaced when it dies.
+// An invalid graph, or one that matches a known crash, runs in a throwaway copy, and so damages no later case.
 #pragma once
 
 #include <poll.h>

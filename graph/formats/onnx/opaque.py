@@ -1,4 +1,8 @@
-"""Carrying ONNX nodes as they stand. This imports `onnx`, which is slow, so only graphs that need it import this."""
+"""Carrying ONNX nodes as they stand. This imports `onnx`, which is slow, so only graphs that need it import this.
+
+A sequence, a string or another type that NumPy lacks can only lie inside an opaque node. So a node that reads one is
+carried together with the nodes that make it.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
