@@ -11,7 +11,7 @@ from nnconform.graph.errors import InputError, choose_name
 from nnconform.graph.model import DTYPES, OPSETS, Attrs
 from nnconform.graph.ops.table import OPS
 
-GENERATOR = 4
+GENERATOR = 5
 """The version of the generator. Raise it with any change that makes a seed give other cases."""
 Size = Literal["small", "real", "mixed"]
 MAX_NODES = 64

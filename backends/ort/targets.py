@@ -23,7 +23,8 @@ ORT = Support(
         "int8": "Trilu",
         "uint8": "Trilu",
         "bool": f"Where {BLOCKS}",
-    }
+    },
+    traits={"NCHW": 0.75},  # ONNX has no other layout, so an NHWC op is hidden between two transposes.
 )
 WHEEL = Wheel(
     "onnxruntime",

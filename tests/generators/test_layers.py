@@ -114,4 +114,4 @@ def test_mixed_has_a_fixed_share_of_them_or_none_if_none_fits():
 def test_a_seed_gives_other_layers_only_under_a_new_generator_number(drawn):
     """If this fails, raise GENERATOR and pin the new digest."""
     outlines = [[(node.op, str(node.type), sorted(node.attrs.items())) for node in case.graph.nodes] for case in drawn]
-    assert (GENERATOR, hashlib.sha256(repr(outlines).encode()).hexdigest()[:16]) == (4, "c02b76c685132169")
+    assert (GENERATOR, hashlib.sha256(repr(outlines).encode()).hexdigest()[:16]) == (5, "c02b76c685132169")

@@ -169,7 +169,7 @@ def test_a_seed_gives_other_cases_only_under_a_new_generator_number():
             state.update(repr((nodes, types, graph.outputs, graph.declares_shapes)).encode())
             for tensors in (graph.constants, *case.runs):  # The last bit of a float64 may depend on the processor.
                 state.update(b"".join(array.astype(np.float32).tobytes() for array in tensors.values()))
-    assert (GENERATOR, state.hexdigest()[:16]) == (4, "0f65d5481f4aebe3")
+    assert (GENERATOR, state.hexdigest()[:16]) == (5, "0f65d5481f4aebe3")
 
 
 def smallest(strategy, condition):
