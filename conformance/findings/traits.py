@@ -151,13 +151,18 @@ def _rare_forms() -> dict[str, tuple[str, str]]:
     return {
         f"{key}={word}" if word else key: (key, word)
         for key, attr in rare.items()
-        for word in (attr.kind[1:] if isinstance(attr.kind, tuple) else [""])
+        for word in (map(_stem, attr.kind[1:]) if isinstance(attr.kind, tuple) else [""])
         if key not in ("dilations", "groups", "axis", "k")
     }
 
 
+def _stem(word: str) -> str:
+    """The two sides of SAME padding share their code in a runtime, so one defect would give two findings."""
+    return "SAME" if word.startswith("SAME_") else word
+
+
 def _with_rare(key: str, word: str) -> Test:
-    return lambda part: any(key in node.attrs and word in ("", node.attrs[key]) for node in part.nodes)
+    return lambda part: any(key in node.attrs and word in ("", _stem(str(node.attrs[key]))) for node in part.nodes)
 
 
 INVALIDITIES = {

@@ -154,3 +154,10 @@ def test_a_pattern_may_name_only_the_reader():
 
 def test_the_value_of_an_index_is_no_trait():
     assert {name for name in traits_of(gathered_after("")) if "constant" in name} == {"a constant"}
+
+
+def test_both_sides_of_same_padding_give_one_finding(run_on):
+    window = {"kernel": (2, 2), "strides": (1, 1), "pads": (0,) * 4, "dilations": (2, 2), "layout": "NCHW"}
+    sides = ("SAME_LOWER", "SAME_UPPER")
+    run = run_on([lone("MaxPool", counting(1, 1, 4, 4), **window, auto_pad=side) for side in sides], "ort")
+    assert [(entry.finding.fingerprint.kind, entry.hits) for entry in run.reported()] == [("wrong-shape", 2)]
