@@ -6,7 +6,7 @@ from functools import cached_property
 
 from nnconform.conformance.findings.thresholds import parsed
 from nnconform.conformance.findings.traits import INVALIDITIES, UNUSUAL, Part, trait_named
-from nnconform.graph.model import FLOATS, INTEGERS, QUANTIZED, Graph, Node
+from nnconform.graph.model import FLOATS, INTEGERS, NARROW, QUANTIZED, Graph, Node
 from nnconform.graph.ops.opaque import carried_in
 from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import working_dtype
@@ -76,6 +76,7 @@ class Pattern:
         names = [
             next((name for name, group in _GROUPS.items() if dtype in group and set(group) <= set(self.dtypes)), dtype)
             for dtype in self.dtypes
+            if not (dtype in NARROW and set(INTEGERS) <= set(self.dtypes))  # They are among the integers.
         ]
         return " or ".join(dict.fromkeys(names))
 
