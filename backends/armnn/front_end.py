@@ -7,7 +7,7 @@ import numpy as np
 from nnconform.graph.model import Graph, Node, Quant
 from nnconform.graph.ops.lowering.plain import in_plain_ops
 from nnconform.graph.ops.lowering.table import is_lowered
-from nnconform.graph.ops.table import family
+from nnconform.graph.ops.table import OPS
 from nnconform.graph.validity import defects, least_opset
 
 _QUANTIZED = {"int8": "qint8", "uint8": "quint8"}
@@ -15,7 +15,7 @@ _QUANTIZED = {"int8": "qint8", "uint8": "quint8"}
 
 def needs_lowering(graph: Graph, node: Node) -> bool:
     """Arm NN has layers for a few of the ops that are lowered everywhere else."""
-    if node.op in family("global pooling"):
+    if OPS[node.op].family == "global pooling":
         return graph.types[node.inputs[0]].rank != 4
     return node.op not in ("InstanceNormalization", "LRN", "GatherND") and is_lowered(graph, node)
 
@@ -24,13 +24,13 @@ def as_given(graph: Graph) -> Graph:
     """An invalid graph stays as it is, because a rewrite could mend it."""
     if defects(graph):
         return graph
-    graph = in_plain_ops(graph, needs_lowering)
-    for node in graph.nodes:
+    given = in_plain_ops(graph, needs_lowering)
+    for node in given.nodes:
         if node.op in ("Identity", "Squeeze", "Unsqueeze"):
-            graph = _with(graph, replace(node, op="Reshape", attrs={"shape": node.type.shape}))
+            given = _with(given, replace(node, op="Reshape", attrs={"shape": node.type.shape}))
         elif node.op == "DequantizeLinear":
-            graph = _dequantizing(graph, node)
-    return replace(graph, opset=max(graph.opset, least_opset(graph.types, graph.nodes)))
+            given = _dequantizing(given, node)
+    return graph if given is graph else replace(given, opset=max(given.opset, least_opset(given.types, given.nodes)))
 
 
 def _with(graph: Graph, new: Node) -> Graph:

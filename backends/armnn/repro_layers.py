@@ -47,6 +47,8 @@ class Call:
     """These fill a descriptor that cannot be filled member by member. `@` stands for its name."""
     parameters: Sequence[int | None] | None = None
     """If given, the layer reads only its first operand, and holds these itself. None is a bias that is left out."""
+    uniform: Mapping[str, int] = field(default_factory=dict)
+    """The members that hold the one value of a constant operand, which may be private."""
 
 
 Row = Callable[[Line], Call]
@@ -133,8 +135,7 @@ def _pool(line: Line) -> Call:
 
 
 def _instance_normalization(line: Line) -> Call:
-    members = _image(line, Gamma=line.real("gamma"), Beta=line.real("beta"), Eps=line.real("epsilon"))
-    return Call(line.op, members, parameters=())
+    return Call(line.op, _image(line, Eps=line.real("epsilon")), parameters=(), uniform={"Gamma": 1, "Beta": 2})
 
 
 def _local_response(line: Line) -> Call:

@@ -71,6 +71,9 @@ class Network:
         operands = [self._operand(source) for source in (sources if call.parameters is None else sources[:1])]
         statements = [f"{call.layer}Descriptor @"] if call.members else list(call.statements)
         statements += [f"@.m_{member} = {spelled(value)}" for member, value in call.members.items()]
+        for member, at in call.uniform.items():
+            value = self._graph.constants[self._tensors[sources[at]]][:1]
+            statements.append(f"@.m_{member} = Numbers({cpp_numbers(value, self._withheld)})[0]")
         self.paragraphs[-1] += [statement.replace("@", descriptor) for statement in statements]
         held = ["EmptyOptional()" if at is None else self._constant(sources[at]) for at in call.parameters or ()]
         arguments = ", ".join([*[descriptor] * bool(statements), *held, f'"{name}"'])

@@ -15,9 +15,10 @@ _EVERYWHERE = {
     "int32": "Clip MatMul Relu DequantizeLinear",
 }
 # Compute Library casts between a few pairs of types only.
-_ACCELERATED = dict.fromkeys(("float32", "float16"), "Ceil Cast Shape") | dict.fromkeys(
-    ("int32", "bool"), "Concat Cast Shape"
-)
+_ACCELERATED = {
+    **dict.fromkeys(("float32", "float16"), "Ceil Cast Shape"),
+    **dict.fromkeys(("int32", "bool"), "Concat Cast Shape"),
+}
 _LACKS: Mapping[str, Mapping[str, str]] = {
     "CpuRef": {
         "int32": "DepthToSpace SpaceToDepth Split Slice Pad",

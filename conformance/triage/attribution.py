@@ -70,7 +70,8 @@ class Attribution:
         rewrite = self.runner.target.launch.as_given
         if not rewrite or (graph := rewrite(case.graph)).nodes == case.graph.nodes:
             return None
-        given = Sketch.of(replace(case, graph=graph)).build() or case
+        if not (given := Sketch.of(replace(case, graph=graph)).build()):
+            return None
         again = self._asked.examine(given, apart=True, timeout=guessing_timeout(self.runner, verdict.kind))
         return (given, replace(again, after=verdict.after)) if again.symptom == verdict.symptom else None
 

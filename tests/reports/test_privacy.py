@@ -198,6 +198,15 @@ def test_no_script_holds_private_scales(runner_for, tmp_path):
     assert status(folder / "repro.py") == 0
 
 
+def test_no_script_holds_a_private_value_that_a_descriptor_takes(runner_for, tmp_path):
+    builder = Builder()
+    parameters = [builder.constant(np.float32([value, value])) for value in SCALES[:2]]
+    result = builder.node("InstanceNormalization", builder.input(counting(1, 2, 2, 2)), *parameters)
+    folder = filed_in(tmp_path, runner_for("armnn-ref"), builder.case(result, private=parameters))
+    assert "m_Gamma" in (folder / "repro.cpp").read_text()
+    assert not leaked(SCALES, published(tmp_path))
+
+
 @pytest.mark.parametrize("place", ["my work/plug ins", "beside"])
 def test_no_absolute_path_is_published_and_the_script_finds_its_plug_in(work, tmp_path, place, capfd):
     plugin = tmp_path / place / "my_runtime.py"
