@@ -1,6 +1,7 @@
 """A defect in a target, with its evidence."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -82,7 +83,7 @@ def id_of(target_name: str, fingerprint: Fingerprint, reduced: Case) -> str:
     identity = (target_name, fingerprint.kind, pattern.outline(), pattern.links, needs, dtype, *labels)
     # A case that once passed must not take the id of the entry that keeps it.
     suffix = hashlib.sha256(repr((identity, fingerprint.circumstance == "once passed")).encode()).hexdigest()[:4]
-    return "-".join((fingerprint.kind, *pattern.outline()[:3], suffix)).lower().replace(".", "-")
+    return re.sub("[. ]", "-", "-".join((fingerprint.kind, *pattern.outline()[:3], suffix)).lower())
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@ import ast
 import pytest
 from cases import chain, counting, lone
 
-from nnconform.conformance.findings.finding import Evidence, Finding, Fingerprint
+from nnconform.conformance.findings.finding import Evidence, Finding, Fingerprint, id_of
 from nnconform.conformance.findings.pattern import Pattern
 from nnconform.conformance.findings.titles import LONGEST_TITLE
 from nnconform.generators.motifs.steps import op_of
@@ -77,3 +77,9 @@ def test_a_long_title_counts_its_other_ops_and_drops_its_types_before_its_needs(
     )
     wordy = chain(counting(2), *[("SquaredDifference", counting(2))] * 3)
     assert len(title(wordy, ("an intermediate that is an output",))) <= LONGEST_TITLE
+
+
+def test_an_id_needs_no_quotes_in_a_shell():
+    pattern = Pattern((("GlobalAveragePool", "GlobalMaxPool"),))
+    found = id_of("ort", Fingerprint("ort", "crash", "", pattern), lone("GlobalMaxPool", counting(1, 1, 2, 2)))
+    assert found.startswith("crash-global-pooling-")
