@@ -9,10 +9,13 @@ from nnconform.backends.runtime import Kind, Runtime
 from nnconform.backends.target import Launch, Options, Say
 from nnconform.backends.wheels import WHEEL_OPTIONS, Needs, Wheel
 from nnconform.graph.formats.onnx.writer import to_onnx
+from nnconform.graph.ops.slack import Slack
 
 WHEEL = Wheel("opencv-python-headless", [Needs("<4.10.0.84", ">=3.8,<3.13", ["numpy<2"])], usual="5.1.0.95")
 WITH_OPENCL = replace(WHEEL, usual="4.14.0.94")
 """The dnn module of OpenCV 5 runs only on the CPU."""
+# Two neighbours can differ by twice the peak, on each of two axes.
+_SLACK = (Slack("Resize", "OpenCV's resize2_layer.cpp stops 1e-6 short of the last pixel", of_peak=4e-6),)
 
 
 def _only_float32(op: str, dtype: str) -> bool:
@@ -21,7 +24,7 @@ def _only_float32(op: str, dtype: str) -> bool:
 
 def _set_up(options: Options, say: Say) -> Launch:
     launch = WHEEL.launch("opencv", to_onnx, options, say)
-    return replace(launch, has=_only_float32) if is_opencv_4(options) else launch
+    return replace(launch, has=_only_float32) if is_opencv_4(options) else replace(launch, slack=_SLACK)
 
 
 def _set_up_opencl(options: Options, say: Say) -> Launch:

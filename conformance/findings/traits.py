@@ -113,6 +113,11 @@ def _uniform_constant(value: int) -> Test:
     return holds
 
 
+def _has_negative_index(part: Part) -> bool:
+    runs = map(part.case.operand_values, range(len(part.case.runs)) if part.indices else ())
+    return any((run[name] < 0).any() for run in runs for name in part.indices & run.keys())
+
+
 def _expands(operand: Shape, others: Sequence[Shape]) -> bool:
     padded = (1,) * max(map(len, others)) + operand
     return any(padded[axis] == 1 != other[axis] for other in others for axis in range(-len(other), 0))
@@ -229,6 +234,7 @@ TRAITS: Mapping[str, Trait] = {
     "a large value": Trait(_any_value("float", lambda array: _magnitudes(array) > 16), ordinary=True),
     "a tiny value": Trait(_any_value("float", lambda array: _magnitudes(array) < 1e-4)),
     "a negative value": Trait(_any_value("float int", lambda array: array < 0)),
+    "a negative index": Trait(_has_negative_index),
     "a zero": Trait(_any_value("float int uint", lambda array: array == 0)),
     "a no-op node": Trait(_any_node(_does_nothing), ordinary=True),
     "three operands or more": Trait(_any_node(lambda node, operands: len(operands) > max(2, min(OPS[node.op].arity)))),

@@ -7,6 +7,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from cases import ROOT, counting, f32, lone
 from filed import filed, status_of
@@ -84,3 +85,13 @@ def test_device_chooses_among_the_machines_own(runner_for, monkeypatch):
     assert " on cpu" in prepare(parse("opencv-opencl,device=:CPU:0"), print).version
     with pytest.raises(Unavailable, match="no OpenCL device that matches '::abacus'"):
         prepare(parse("opencv-opencl,device=abacus"), print)
+
+
+def test_the_margin_that_its_resize_keeps_on_purpose_passes(runner_for):
+    case = lone("Resize", f32([[[[1]], [[0]]]]), sizes=(3, 1), mode="linear", coordinates="asymmetric", layout="NHWC")
+    assert runner_for("opencv").examine(case).status == "passed"
+
+
+def test_a_finding_says_that_it_needs_a_negative_index(run_on):
+    (found,) = run_on([lone("GatherND", f32([[1, 2], [3, 4]]), np.array([[0, -1], [1, -1]]))], "opencv").reported()
+    assert "a negative index" in found.finding.fingerprint.pattern.needs
