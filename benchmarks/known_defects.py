@@ -36,7 +36,7 @@ _QDQ = "QDQSelectorActionTransformer"
 DEFECTS = [
     Defect("armnn-scalar-operand", "armnn-ref", "rejected-valid", ("Add", "a scalar")),
     Defect("armnn-comparison-ranks", "armnn-ref", "rejected-valid", ("Greater", "different ranks")),
-    Defect("armnn-incompatible-shapes", "armnn-ref", "crash", ("Add", "incompatible shapes")),
+    Defect("armnn-incompatible-shapes", "armnn-ref", "crash", ("Add", "shapes that cannot broadcast")),
     Defect("armnn-logical-ranks", "armnn-ref", "crash", ("And", "different ranks")),
     Defect("armnn-empty-against-one", "armnn-ref", "wrong-shape", ("Add", "an empty tensor")),
     Defect("armnn-unsorted-axes", "armnn-neon", "wrong-value", ("ReduceSum", "unsorted axes")),

@@ -31,6 +31,8 @@ def threads():
 
 @pytest.mark.parametrize("name", ["ort", "litert", "onert"])
 def test_a_large_case_starts_threads_unless_it_is_given_only_one(name):
+    if name == "onert":  # It has no wheel for Python 3.13 or later, and this test needs it in its own process.
+        pytest.importorskip("onert")
     _, compile_model = importlib.import_module(f"nnconform.backends.{name}.adapter").start({})
     started = {}
     for option in (",threads=1", ""):
