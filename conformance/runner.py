@@ -32,6 +32,7 @@ from nnconform.oracles.service import ORACLES
 OLD = " (old)"
 """This is added to the text of the target of `--against` if a target under test has the same text."""
 BOTH_ORACLES_EVERY = 16
+"""One case in 16 gets both oracles even if the target has the bits of one, so that their disputes are seen."""
 FLAKY_ATTEMPTS = 200
 _FLAKY_SECONDS = 3
 _DEAD = ("hung", "crashed")

@@ -42,7 +42,7 @@ def consult_ahead(cases: Iterable[Case], oracles_for: Callable[[Case], Collectio
     An oracle takes a fifth less time when it runs case after case, because it keeps the processor's caches to itself.
     """
     ready = {
-        case: oracles_for(case) if not defects(case.graph) else ORACLES
+        case: ORACLES if defects(case.graph) else oracles_for(case)
         for case in cases
         if case not in _answers
         and defect_name(case.graph) != "declared-shape"

@@ -28,8 +28,11 @@ if TYPE_CHECKING:
 
 SAMPLE = 25
 """We count the traits of every 25th case. On every 100th at least, we ask what the target's optimizer did."""
-FOLLOWED_EVERY = 4
-"""A run that steers asks a runtime about the rewrites of every 4th fresh case. That costs three times a plain load."""
+FOLLOWED_EVERY = 5
+"""A run that steers asks a runtime about the rewrites of only every 5th fresh case, as that costs three plain loads.
+
+An even number would always meet the cases of real size, or always miss them.
+"""
 CHECKED_EVERY = 16
 """An adaptive batch runs only one in 16 of the cases that it expects to teach nothing."""
 _EVERY_KIND = frozenset(get_args(Kind))
@@ -120,7 +123,7 @@ class Desk:
     def _note_reach(self, case: Case, verdict: Verdict, index: int) -> None:
         """Ask the target which rewrites and code the case set off, and keep the case if any are new."""
         runner, launch = self._runner, self._runner.target.launch
-        is_due = self._batch.steers and not (self._batch.is_fresh and index % FOLLOWED_EVERY != 1)
+        is_due = self._batch.steers and (not self._batch.is_fresh or index % FOLLOWED_EVERY == 0)
         # Asking loads the model a second time, which is too slow on an emulated target.
         is_followed = launch.only_optimizes or (launch.lists_passes and is_due and not launch.library)
         is_asked = is_followed or index % (4 * SAMPLE) == 0
