@@ -39,7 +39,8 @@ class Network:
         self._added: set[int] = set()
         self.paragraphs: list[list[str]] = [[]]
         self.outputs = 0
-        self.output_types = [TYPES[STORAGE[dtypes_of(graph)[name]].name] for name in graph.outputs]
+        dtypes = dtypes_of(graph)
+        self.output_types = [TYPES[STORAGE[dtypes[name]].name] for name in graph.outputs]
         for position, line in enumerate(self._lines):
             if line.op == "Input":
                 binding = list(graph.inputs).index(self._tensors[position])

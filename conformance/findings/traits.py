@@ -107,7 +107,8 @@ def _any_value(kinds: str, test: Callable[[Array], Array], with_results: bool = 
 
 def _uniform_constant(value: int) -> Test:
     def holds(part: Part) -> bool:
-        constants = [array for name, array in part.graph.constants.items() if name in set(part.operands) - part.indices]
+        names = (name for name in part.operands if name in part.graph.constants and name not in part.indices)
+        constants = map(part.graph.constants.__getitem__, names)
         return any(array.size and array.dtype.kind != "b" and (array == value).all() for array in constants)
 
     return holds
