@@ -94,7 +94,15 @@ def passes_on(target: str, case: Path) -> bool:
         return subprocess.run(replay, capture_output=True).returncode == 0
 
 
-def detection_times(options: argparse.Namespace, defects: list[Defect], seed: int, out: Path) -> dict[str, float]:
+def detection_times(
+    target: str,
+    defects: list[Defect],
+    seed: int,
+    out: Path,
+    cpu_seconds: float,
+    size: str = "mixed",
+    to_the_end: bool = False,
+) -> dict[str, float]:
     found: dict[str, float] = {}
     seen: set[str] = set()
 
@@ -103,13 +111,19 @@ def detection_times(options: argparse.Namespace, defects: list[Defect], seed: in
             seen.add(finding["id"])
             shown = (defect for defect in defects if defect.name not in found and shows(finding, defect, out))
             found.update({defect.name: usage.cpu_seconds for defect in shown})
-        return usage.cpu_seconds > options.cpu_seconds or (len(found) == len(defects) and not options.to_the_end)
+        return usage.cpu_seconds > cpu_seconds or (len(found) == len(defects) and not to_the_end)
 
-    target = defects[0].target
-    summary = watch(is_done, "--target", target, "--seed", seed, "--jobs", 1, "--size", options.size, out=out)
+    summary = watch(is_done, "--target", target, "--seed", seed, "--jobs", 1, "--size", size, out=out)
     counts = f"{summary['cases']:,} cases, {len(summary['findings'])} findings"
     print(f"{target}, seed {seed}: {counts}, {summary['cpu_seconds']:.0f} CPU-seconds", flush=True)
     return found
+
+
+def print_times(defects: list[Defect], by_seed: list[dict[str, float]]) -> None:
+    for defect in defects:
+        times = [found.get(defect.name, math.inf) for found in by_seed]
+        each = ", ".join("MISSED" if time == math.inf else f"{time:.0f}" for time in times)
+        print(f"  {defect.name:38}median {statistics.median(times):4.0f}   ({each})", flush=True)
 
 
 def main() -> int:
@@ -118,7 +132,6 @@ def main() -> int:
     parser.add_argument("--defect", action="append", help="a name, or the start of several")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--cpu-seconds", type=float, default=1200, help="give up on a seed after so many")
-    parser.add_argument("--to-the-end", action="store_true", help="use them up, even once all are found")
     parser.add_argument("--size", default="mixed")
     parser.add_argument("--out", type=Path, help="keep the runs in this folder")
     options = parser.parse_args()
@@ -129,12 +142,12 @@ def main() -> int:
             defects, out = [defect for defect in chosen if defect.target == target], options.out or Path(scratch)
             if not defects:
                 parser.error(f"no such defect is known in {target}")
-            by_seed = [detection_times(options, defects, seed, out / f"{target}-{seed}") for seed in options.seeds]
-            for defect in defects:
-                times = [found.get(defect.name, math.inf) for found in by_seed]
-                each = ", ".join("MISSED" if time == math.inf else f"{time:.0f}" for time in times)
-                print(f"  {defect.name:38}median {statistics.median(times):4.0f}   ({each})", flush=True)
-                is_any_missed |= math.inf in times
+            by_seed = [
+                detection_times(target, defects, seed, out / f"{target}-{seed}", options.cpu_seconds, options.size)
+                for seed in options.seeds
+            ]
+            print_times(defects, by_seed)
+            is_any_missed |= any(len(found) < len(defects) for found in by_seed)
     return is_any_missed
 
 

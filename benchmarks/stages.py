@@ -1,4 +1,4 @@
-"""Where the CPU time of a case goes, in a job's own loop.
+"""Where the CPU time of a case goes, in a timed run of small five-node graphs.
 
 A warm-up comes first. Its findings and the entries of `--baseline` are then known, so they are not reduced again.
 """
@@ -8,13 +8,12 @@ import contextlib
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 from harness.clocks import children_seconds, examining
+from harness.loop import advance, timed_run
 from harness.runs import ROOT
 
 from nnconform.backends.worker import Worker
@@ -22,27 +21,24 @@ from nnconform.conformance import runner as runners
 from nnconform.conformance.baseline.file import load_baseline
 from nnconform.conformance.baseline.standing import Baseline
 from nnconform.conformance.campaign import batch, plan
-from nnconform.conformance.campaign.batch import Batch, run_slice
 from nnconform.conformance.campaign.desk import Desk
-from nnconform.conformance.findings.finding import Fingerprint
-from nnconform.conformance.runner import Runner
+from nnconform.conformance.campaign.plan import Request
 from nnconform.conformance.triage.attribution import Attribution
 from nnconform.generators import strategies
-from nnconform.generators.space import space_of
 from nnconform.oracles import expectation, panel
 
 STAGES = {
-    "generating": [(strategies, "draw_batch")],
+    "generating": [(strategies, "draw_batch"), (plan, "varied")],
     "bounds": [(expectation, "carry_bounds")],
     "the oracles": [(panel.SERVICE, "call")],
     "asking": [(Worker, "run")],
     "comparing": [(expectation.Expectation, "mismatch"), (panel, "identical"), (runners, "identical")],
     "recognising": [(Attribution, "_recognised"), (Desk, "_may_repeat")],
-    "sampling": [(batch, "traits_of"), (Worker, "rewrites")],
+    "steering": [(batch, "traits_of"), (Worker, "rewrites")],
     "triage": [(Attribution, "_investigated")],
 }
 """The functions that are timed for each stage. A call inside another stage counts towards the outer one."""
-WITH_CHILDREN = ("the oracles", "recognising", "sampling", "triage")
+WITH_CHILDREN = ("the oracles", "recognising", "steering", "triage")
 """These stages include the CPU time of the child processes. All other time of the children counts as the target's."""
 
 
@@ -81,25 +77,15 @@ class Stopwatch:
         return timed
 
 
-def run_cases(runner: Runner, seed: int, count: int, fingerprints: tuple[Fingerprint, ...]) -> tuple[Fingerprint, ...]:
-    space = space_of(nodes=(5, 5)).within(runner.target.launch.has)
-    for index, start in enumerate(range(0, count, plan.BATCH_SIZE)):
-        cases = strategies.draw_batch(space, seed, index, min(plan.BATCH_SIZE, count - start))
-        rest: Batch | None = Batch(partial(list, cases), (runner.target,), adaptive=True, quick=True)
-        while rest:
-            done = run_slice(replace(rest, fingerprints=fingerprints), [runner], lambda: False)
-            rest, fingerprints = done.rest, (*fingerprints, *(found.fingerprint for found in done.outcome.findings))
-    return fingerprints
-
-
 def milliseconds_a_case(target: str, baseline: Baseline, warm_up: int, cases: int) -> dict[str, float]:
     stopwatch = Stopwatch()
     with examining(target) as runner:
         runner.target = baseline.applied_to(runner.target)
-        fingerprints = run_cases(runner, 101, warm_up, ())
+        run = timed_run(runner, Request("fuzz", seed=101, nodes=(5, 5), size="small"))
+        advance(run, warm_up)
         with stopwatch.watching():
-            run_cases(runner, 102, cases, fingerprints)
-    return {stage: 1000 * seconds / cases for stage, seconds in stopwatch.seconds.items()}
+            count = advance(run, cases).total()
+    return {stage: 1000 * seconds / count for stage, seconds in stopwatch.seconds.items()}
 
 
 def main() -> None:

@@ -29,6 +29,9 @@ from nnconform.oracles.expectation import bounds_of
 from nnconform.oracles.rules.elementwise import Undefined
 from nnconform.oracles.service import ORACLES
 
+MATCHED_ELEMENTS = 128
+"""With this limit on a tensor, NNSmith's cases are about as large as our small ones. The script prints both sizes."""
+
 
 def our_rate(length: tuple[str, object], seed: int) -> float:
     summary = fuzz("--target", "ort", "--size", "small", "--nodes", 5, "--jobs", 1, "--seed", seed, *length)
@@ -36,8 +39,19 @@ def our_rate(length: tuple[str, object], seed: int) -> float:
     return (counts["passed"] + counts["failed"]) / working_seconds(summary)
 
 
-def their_rate(python: str, seconds: float, isolated: bool, seed: int) -> float:
-    return 1 / statistics.mean(nnsmith(python, seconds, seed, isolated=isolated).seconds)
+def their_rate(python: str, seconds: float, seed: int, **manner: int) -> float:
+    result = nnsmith(python, seconds, seed, **manner)
+    print(f"NNSmith {manner or ''} with seed {seed}: {sizes(result.elements)}", flush=True)
+    return 1 / statistics.mean(result.seconds)
+
+
+def sizes(elements: list[int]) -> str:
+    median, mean = statistics.median(elements), statistics.mean(elements)
+    return f"a case's inputs and outputs have a median of {median:,.0f} elements, and a mean of {mean:,.0f}"
+
+
+def elements_of(case: Case) -> int:
+    return sum(case.graph.types[name].size for name in (*case.runs[0], *case.graph.outputs))
 
 
 def sample(seed: int, count: int) -> list[Case]:
@@ -86,7 +100,7 @@ def variety(cases: list[Case]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=40, help="of each run in a round")
+    parser.add_argument("--seconds", type=int, default=120, help="of our run in a round")
     parser.add_argument("--cases", type=int, help="of our run, in place of --seconds")
     parser.add_argument("--sample", type=int, default=2000, help="cases for the floor and the variety")
     parser.add_argument("--nnsmith", metavar="PYTHON", help="its interpreter; peer.py says how to set it up")
@@ -97,15 +111,18 @@ def main() -> None:
         "the floor": lambda seed: floor_rate(sample(seed, options.sample)),
     }
     if options.nnsmith:
-        contenders["NNSmith"] = partial(their_rate, options.nnsmith, options.seconds, False)
-        contenders["NNSmith, isolated"] = partial(their_rate, options.nnsmith, options.seconds / 4, True)
+        theirs = partial(their_rate, options.nnsmith, options.seconds / 4)  # Its rate is steady from the start.
+        contenders["NNSmith"] = theirs
+        contenders["NNSmith, matched"] = partial(theirs, most_elements=MATCHED_ELEMENTS)
+        contenders["NNSmith, isolated"] = partial(theirs, isolated=True)
     rounds = [{name: rate(seed) for name, rate in contenders.items()} for seed in range(1, options.rounds + 1)]
     for name in contenders:
         rates, ratios = [each[name] for each in rounds], [each["nnconform"] / each[name] for each in rounds]
         listed = ", ".join(f"{rate:.1f}" for rate in rates)
         against = f"; nnconform is {statistics.median(ratios):.2f} times as fast" * (name != "nnconform")
         print(f"{name:18}{statistics.median(rates):7.1f} cases per CPU-second ({listed}){against}")
-    print(variety(sample(1, options.sample)))
+    cases = sample(1, options.sample)
+    print(variety(cases), sizes([*map(elements_of, cases)]), sep="\n")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """TensorFlow's eager C API, from the library inside its wheel.
 
 These are the kernels that eager `tf.raw_ops` would run, but this way is faster. In CPU time, the library loads in
-0.26 s, where `import tensorflow` takes 3.2 s. A graph of five nodes runs in 0.21 ms, against 0.46 ms in `tf.raw_ops`.
+0.26 s, where `import tensorflow` takes 3.2 s. A small graph also runs twice as fast as in `tf.raw_ops`.
 """
 
 import ctypes

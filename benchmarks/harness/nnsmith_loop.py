@@ -13,7 +13,7 @@ def cpu_time() -> float:
     return time.process_time() + sum(os.times()[2:4])
 
 
-def mended_loop(folder: str, seed: str, isolated: bool):
+def mended_loop(folder: str, seed: str, isolated: bool, most_elements: int):
     import onnx
     import onnxruntime
     import torch
@@ -32,16 +32,16 @@ def mended_loop(folder: str, seed: str, isolated: bool):
     ours = {
         "model": {"type": "onnx"},
         "backend": {"type": "onnxruntime"},
-        "mgen": {"max_nodes": 5},
+        "mgen": {"max_nodes": 5, "max_elem_per_tensor": most_elements},
         "fuzz": {"root": folder, "seed": int(seed), "crash_safe": isolated},
     }
     return FuzzingLoop(OmegaConf.merge(OmegaConf.load(Path(nnsmith.__file__).parent / "config/main.yaml"), ours))
 
 
-def main(folder: str, seed: str, cpu_seconds: str, isolated: str) -> None:
+def main(folder: str, seed: str, cpu_seconds: str, isolated: str, most_elements: str) -> None:
     results = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    loop, seeds = mended_loop(folder, seed, isolated == "True"), random.Random(seed)
+    loop, seeds = mended_loop(folder, seed, isolated == "True", int(most_elements)), random.Random(seed)
     start = last = cpu_time()
     while cpu_time() - start < float(cpu_seconds):
         try:
@@ -53,7 +53,9 @@ def main(folder: str, seed: str, cpu_seconds: str, isolated: str) -> None:
             ops = (node.op_type for node in case.model.native_model.graph.node if node.op_type != "Constant")
             (report / "ops.txt").write_text(" ".join(ops))
         earlier, last = last, cpu_time()
-        print(json.dumps({"version": loop.factory.version, "cpu_seconds": last - earlier}), file=results)
+        elements = sum(array.size for array in (*case.oracle.input.values(), *case.oracle.output.values()))
+        facts = {"version": loop.factory.version, "cpu_seconds": last - earlier, "elements": elements}
+        print(json.dumps(facts), file=results)
 
 
 if __name__ == "__main__":

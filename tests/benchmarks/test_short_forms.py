@@ -1,5 +1,6 @@
 """Each long campaign in benchmarks/, cut short. A script exits 0 only if what it checks holds."""
 
+import re
 import subprocess
 import sys
 
@@ -51,6 +52,14 @@ def test_kernels_of_arm_nn_are_reached(runner_for, tmp_path):
     runner_for("armnn-neon")
     flags = "--size real --ops MaxPool --dtypes float32 --cases 20"
     assert "2 of 133 kernels" in benchmark(f"steering.py --target armnn-neon --kernels 2 {flags}", tmp_path)
+
+
+def test_the_time_of_a_run_is_told_by_how_its_cases_end(runner_for, tmp_path):
+    runner_for("armnn-ref")
+    shown = benchmark("waste.py --target armnn-ref --size small --seeds 1 --warm-up 1 --cases 200 --least 0", tmp_path)
+    shares = dict(re.findall(r"^  (\D+?) +\d+% of the cases +(\d+)% of the time", shown, re.M))
+    assert {"passed", "a known defect", "unsupported"} <= set(shares)
+    assert sum(map(int, shares.values())) == pytest.approx(100, abs=3)
 
 
 def test_arm_nn_defects_are_found_unaided(runner_for, tmp_path):
