@@ -171,7 +171,7 @@ class Worker:
     def _warm(self) -> Reply | None:
         """Serve the warm-up request. If the process does not survive it, return the reply, so that it is reported."""
         reply = self._ask(self._warm_up, WARM_UP_SECONDS)
-        if not self._process or reply.status == "crashed":
+        if not self._process or reply.status in ("crashed", "hung"):
             return reply
         self._is_warm = True
         self._forks_warm = self._may_keep and self._ask([b"keep"], START_SECONDS).status == "ok"
@@ -179,7 +179,7 @@ class Worker:
 
     def _ask(self, request: Sequence[bytes], timeout: float, apart: bool = False) -> Reply:
         process = self.start()
-        if self._forks_warm:  # An alarm then ends a child that hangs, and its warm parent survives.
+        if self._may_keep and request[0] == b"run":  # An alarm then ends a child that hangs, and its parent survives.
             request, timeout = [b"within", b"%f" % timeout, *request], timeout + _ALARM_LAG_SECONDS
         try:
             status, *body = process.exchange(request, timeout) or [b""]
@@ -194,7 +194,7 @@ class Worker:
             if status == b"crashed" and body and body[0].isdigit():
                 if not apart:
                     self._forget()
-                if self._forks_warm and int(body[0]) == signal.SIGALRM:
+                if self._may_keep and int(body[0]) == signal.SIGALRM:
                     return Reply("hung")
                 if self.launch.remote:
                     time.sleep(_PRINTS_LAG_SECONDS)  # A reply can overtake what was printed before it.

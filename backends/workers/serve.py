@@ -26,8 +26,8 @@ A worker may add these words to its greeting, after VERSION:
     opset=N  It reads ONNX models of this opset. A worker that names none gets opset 17.
     apart    The client may put this word before `run`. A copy of the child then serves the request, and is thrown away.
     keep     The client may send this word as a request. The child then becomes the parent of all later children, so
-             that they start as warm as it is. It answers `ok 0`, or `unsupported WHY` if that is not safe. From then
-             on, `within SECONDS` before `run` makes the child die of SIGALRM when the time is up.
+             that they start as warm as it is. It answers `ok 0`, or `unsupported WHY` if that is not safe. Such a
+             worker also takes `within SECONDS` before `run`, which makes the child die of SIGALRM when the time is up.
 
 `serve.py FOLDER [KEY=VALUE]...` serves the file `adapter.py` in that folder of `backends/`. The adapter defines
 `start(options)`, which returns the runtime's version and a function that compiles a model. That function returns

@@ -38,7 +38,7 @@ def near_misses(runner: Runner, probe: Probe, pattern: Pattern, failing: Case, r
         return is_kept_whole and is_as_valid and not case.graph.private and trigger.matches(Part.whole(case))
 
     def passes(case: Case) -> bool:
-        return runner.examine(case, apart=True, timeout=probe.timeout).status == "passed"
+        return probe.examine(case, apart=True).status == "passed"
 
     pieces = islice(filter(fits, _pieces(trigger, run, room)), _MOST_FROM_THE_RUN)
     nearby = (case for edit in reversed(VARYING) for case in islice(filter(fits, neighbours(failing, edit)), 2))

@@ -23,9 +23,16 @@ class Probe:
         self.timeout = None if careful else guessing_timeout(runner, like.kind)
         self.passed: list[Case] = []
 
+    def examine(self, case: Case, **how: bool) -> Verdict:
+        """Once a variant of another kind of failure has hung, more may. So the later ones are only guesses."""
+        verdict = self._runner.examine(case, timeout=self.timeout, **how)
+        if verdict.kind == "hang" != self._like.kind:
+            self.timeout = guessing_timeout(self._runner, verdict.kind)
+        return verdict
+
     def verdict(self, case: Case) -> Verdict:
         if case.digest not in self._verdicts:
-            self._verdicts[case.digest] = self._runner.examine(case, fresh=self._careful, timeout=self.timeout)
+            self._verdicts[case.digest] = self.examine(case, fresh=self._careful)
             if self._verdicts[case.digest].status == "passed":
                 self.passed.append(case)
         return self._verdicts[case.digest]

@@ -86,6 +86,14 @@ def test_a_fork_saves_warming_up_again(slow, tmp_path):
     assert (tmp_path / "loads").read_text() == loads
 
 
+def test_a_hang_costs_a_forking_worker_no_restart(plugin, runner_for):
+    source = "FORK_SAFE = True\n" + body("while b'Sin' in model: pass", "return [-inputs['x0']]")
+    runner = runner_for(plugin(source), TIMEOUT)
+    process = runner.worker.start()
+    assert outcomes(runner, NEG, HANGS, NEG) == ["passed", "hang", "passed"]
+    assert runner.worker.start() is process
+
+
 @pytest.mark.parametrize("declines", ["False", "'x0' not in inputs or inputs['x0'].shape != (3, 11)"])
 def test_a_target_that_always_hangs_is_waited_for_once(plugin, runner_for, monkeypatch, declines):
     for module in (worker, readiness):

@@ -169,7 +169,9 @@ def test_arm_nn_keeps_its_process_through_invalid_graphs_and_known_crashes(run_o
     assert apart == [1, 2]
 
 
-def test_a_hang_costs_one_timeout_and_one_confirmation(run_on, monkeypatch):
+@pytest.fixture
+def waits(monkeypatch):
+    """The timeout of each case that hung."""
     waits, run = [], Worker.run
 
     def noting(worker, case, timeout, *more, **settings):
@@ -178,8 +180,25 @@ def test_a_hang_costs_one_timeout_and_one_confirmation(run_on, monkeypatch):
         return reply
 
     monkeypatch.setattr(Worker, "run", noting)
+    return waits
+
+
+def test_a_hang_costs_one_timeout_and_one_confirmation(run_on, waits):
     (entry,) = run_on([WITH_TANH], unruly("hangs"), timeout=2).reported()
     assert (entry.finding.reduced, sum(wait >= 2 for wait in waits)) == (True, 2)
+
+
+def test_variants_of_a_crash_that_hang_cost_one_timeout(run_on, waits, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import os, time\nFORK_SAFE = True\n"
+        "def run(model, inputs):\n"
+        "    if b'Neg' in model:\n        return [-inputs['x0']]\n"
+        "    if b'Atan' not in model:\n        raise NotImplementedError\n"
+        "    os.abort() if inputs['x0'].shape == (2,) else time.sleep(600)\n"
+    )
+    (entry,) = run_on([lone("Atan", counting(2))], f"onnx:{tmp_path}/mine.py:run", timeout=2).reported()
+    assert (entry.finding.fingerprint.kind, sum(wait >= 2 for wait in waits)) == ("crash", 1)
+    assert len(waits) > 2
 
 
 def test_a_fingerprint_names_the_type_of_the_data_and_not_of_the_condition(run_on):
