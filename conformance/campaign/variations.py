@@ -17,7 +17,7 @@ import numpy as np
 from nnconform.conformance.triage.edits.shapes import with_size
 from nnconform.conformance.triage.edits.table import with_attrs_refitted
 from nnconform.conformance.triage.edits.types import recast
-from nnconform.conformance.triage.edits.wiring import subgraphs
+from nnconform.conformance.triage.edits.wiring import subgraph
 from nnconform.conformance.without import is_left_out
 from nnconform.generators.choices import Seeded
 from nnconform.generators.draft import Draft
@@ -146,7 +146,10 @@ def _second_reader(case: Case, sketch: Sketch, random: Random) -> Sketch:
 
 def _fewer_nodes(case: Case, sketch: Sketch, random: Random) -> Sketch:
     """If the smaller case still reaches the same, it takes its parent's place in the corpus."""
-    return random.choice([*subgraphs(case, sketch)] or [sketch])
+    nodes = case.graph.nodes
+    length = random.randint(1, max(len(nodes) - 1, 1))
+    start = random.randint(0, len(nodes) - length)
+    return subgraph(case, sketch, nodes[start : start + length])
 
 
 _CHANGES: Sequence[Change] = (
