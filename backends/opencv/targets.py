@@ -14,8 +14,12 @@ from nnconform.graph.ops.slack import Slack
 WHEEL = Wheel("opencv-python-headless", [Needs("<4.10.0.84", ">=3.8,<3.13", ["numpy<2"])], usual="5.1.0.95")
 WITH_OPENCL = replace(WHEEL, usual="4.14.0.94")
 """The dnn module of OpenCV 5 runs only on the CPU."""
+_ITS_TESTS = "OpenCV's modules/dnn/test/test_common.hpp allows 1e-5 on average"
+# Its vector code is off by up to 1.8e-7 in Tanh, 5.7e-7 in Erf and 4.6e-7 in Gelu.
+_ERRORS = {"Tanh": 4e-7, "Erf": 1e-6, "Gelu": 1e-6}
+_SLACK = tuple(Slack(op, _ITS_TESTS, absolute=error) for op, error in _ERRORS.items())
 # Two neighbours can differ by twice the peak, on each of two axes.
-_SLACK = (Slack("Resize", "OpenCV's resize2_layer.cpp stops 1e-6 short of the last pixel", of_peak=4e-6),)
+_RESIZE_SLACK = Slack("Resize", "OpenCV's resize2_layer.cpp stops 1e-6 short of the last pixel", of_peak=4e-6)
 
 
 def _only_float32(op: str, dtype: str) -> bool:
@@ -24,13 +28,16 @@ def _only_float32(op: str, dtype: str) -> bool:
 
 def _set_up(options: Options, say: Say) -> Launch:
     launch = WHEEL.launch("opencv", to_onnx, options, say)
-    return replace(launch, has=_only_float32) if is_opencv_4(options) else replace(launch, slack=_SLACK)
+    if is_opencv_4(options):
+        return replace(launch, has=_only_float32, slack=_SLACK)
+    return replace(launch, slack=(*_SLACK, _RESIZE_SLACK))
 
 
 def _set_up_opencl(options: Options, say: Say) -> Launch:
     env = opencl.driver(options, say)
     launch = WITH_OPENCL.launch("opencv", to_onnx, {**options, "opencl": "on"}, say)
-    return replace(launch, env=env, has=_only_float32, facts={**launch.facts, "environment": json.dumps(env)})
+    facts = {**launch.facts, "environment": json.dumps(env)}
+    return replace(launch, env=env, has=_only_float32, slack=_SLACK, facts=facts)
 
 
 _OPTIONS = {"threads": None, **WHEEL_OPTIONS}
