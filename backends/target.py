@@ -44,6 +44,8 @@ class Reply:
     """The cases that the same process ran before this one, oldest first."""
     model: bytes = b""
     """What an optimizer made of the graph."""
+    is_idle: bool = False
+    """The part under test left every op to other kernels. A wrong result still counts, as its user would get it."""
 
 
 def _unchanged(graph: Graph, outputs: Sequence[Array]) -> Sequence[Array]:

@@ -183,9 +183,10 @@ class Worker:
             request, timeout = [b"within", b"%f" % timeout, *request], timeout + _ALARM_LAG_SECONDS
         try:
             status, *body = process.exchange(request, timeout) or [b""]
-            if status in (b"ok", b"partly") and body:
-                message = body.pop(0).decode(errors="replace") if status == b"partly" else ""
-                return Reply("ok", message, [list(run.values()) for run in decode_runs(iter(body))])
+            if status in (b"ok", b"partly", b"idle") and body:
+                message = body.pop(0).decode(errors="replace") if status != b"ok" else ""
+                runs = [list(run.values()) for run in decode_runs(iter(body))]
+                return Reply("ok", message, runs, is_idle=status == b"idle")
             if status == b"optimized" and body:
                 return Reply("optimized", model=body[0])
             if status == b"unavailable" and body:

@@ -192,7 +192,8 @@ class Runner:
         if verdict.kind == "wrong-value" and self._is_only_rounding(case, reply):
             verdict = replace(verdict, message=rounding_note(self._precision))
         if not verdict.kind:
-            return verdict
+            # An experiment only asks whether the failure is still there, so the reducer may drop the idle part's ops.
+            return Verdict("unsupported", message=reply.message) if first and reply.is_idle else verdict
         self.may_be_damaged |= verdict.kind in OVERRUNNING
         if self._rival and self._rival.examine(case, fresh=fresh, apart=apart, quick=quick, timeout=timeout).kind:
             return Verdict("undecided", message="the other target fails too")

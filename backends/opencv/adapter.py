@@ -103,7 +103,7 @@ def start(options: dict[str, str]) -> tuple[str, Callable[[bytes], Any]]:
                     raise
                 raise NotImplementedError("it is refused on the CPU too, before any OpenCL kernel") from error
             if not launches.names:
-                raise NotImplementedError("OpenCV launched no OpenCL kernel")
+                vars(run).update(idle=["OpenCV launched no OpenCL kernel"])
             return results
 
         return run

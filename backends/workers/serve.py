@@ -8,6 +8,7 @@ lengths are little-endian uint32. A tensor is two strings: "DTYPE D0,D1,... NAME
     worker   ok COUNT (N TENSOR*N)*COUNT  |  unsupported WHY  |  refused WHY  |  garbage WHY
              |  undecided WHY                           something other than the runtime failed
              |  partly WHY COUNT (N TENSOR*N)*COUNT     as `ok`, but some ops fell back from the named backend
+             |  idle WHY COUNT (N TENSOR*N)*COUNT       as `ok`, but all ops fell back, so a right result proves nothing
              |  unavailable WHY                         the runtime could not be loaded
              |  optimized MODEL                         the target is an optimizer, and leaves the running to us
 
@@ -39,6 +40,7 @@ refusal. The two functions may have these attributes:
     forks      On the compiling function, this says that the runtime has started no thread and opened no device.
     opsets     On the compiling function, this lists the ONNX opsets that the runtime reads.
     partly     On the compiled function, this is a list whose last entry says which ops fell back.
+    idle       On the compiled function, this is a list whose last entry says why all of them did.
 """
 
 from __future__ import annotations
@@ -172,7 +174,10 @@ def _answer(compile_model: Any, request: list[bytes]) -> list[bytes]:
         if isinstance(run, bytes):
             return [b"optimized", run]
         outputs = encode_runs([_snapshot(run(inputs)) for inputs in runs])
-        return [b"partly", run.partly[-1].encode(), *outputs] if getattr(run, "partly", None) else [b"ok", *outputs]
+        for word in ("idle", "partly"):
+            if getattr(run, word, None):
+                return [word.encode(), getattr(run, word)[-1].encode(), *outputs]
+        return [b"ok", *outputs]
     except _Garbage as error:
         return [b"garbage", str(error).encode()]
     except NotImplementedError as error:

@@ -52,13 +52,14 @@ def test_a_script_shows_an_output_that_is_none(runner_for, tmp_path):
     assert status_of(files, tmp_path, runner.target.launch.command[0]) == 1
 
 
-def test_a_case_is_judged_on_opencl_only_if_a_kernel_was_launched(runner_for, tmp_path):
+def test_a_case_passes_on_opencl_only_if_a_kernel_was_launched(runner_for, tmp_path):
     runner = runner_for("opencv-opencl")
-    verdict = runner.examine(TRANSPOSE)
+    verdict = runner.examine(TRANSPOSE, first=True)
     assert verdict.status == "passed"
     # OpenCV has no OpenCL kernel for Add, and says nothing when it runs one on the CPU.
     on_cpu = lone("Add", counting(2, 3), counting(2, 3))
-    assert runner.examine(on_cpu).message == "OpenCV launched no OpenCL kernel"
+    idle = runner.examine(on_cpu, first=True)
+    assert (idle.status, idle.message) == ("unsupported", "OpenCV launched no OpenCL kernel")
     assert runner.examine(on_cpu, settings={"opencl": "off"}).status == "passed"
     assert "only float32 of rank 2 or more" in runner.examine(lone("Neg", counting(3))).message
 
@@ -70,6 +71,24 @@ def test_a_case_is_judged_on_opencl_only_if_a_kernel_was_launched(runner_for, tm
     driver = {**os.environ, **json.loads(launch.facts["environment"])}
     assert status_of(files, tmp_path, launch.command[0], driver) == 0
     assert status_of(files, tmp_path, launch.command[0], {**driver, "OPENCV_OPENCL_DEVICE": "::abacus"}) == 125
+
+
+def test_a_finding_on_opencl_keeps_no_node_that_only_launches_a_kernel(run_on):
+    """Softplus overflows on the CPU, whatever comes before it."""
+    builder = Builder()
+    moved = builder.node("Transpose", builder.input(f32([[100, 1], [2, 3]])), perm=(1, 0))
+    behind = builder.case(builder.node("Softplus", moved))
+    run = run_on([behind, lone("Softplus", f32([[100]])), lone("Softplus", f32([[1]]))], "opencv-opencl")
+    (found,) = run.reported()
+    assert ([node.op for node in found.finding.case.graph.nodes], found.hits) == (["Softplus"], 2)
+    assert run.counts("opencv-opencl")["unsupported"] == 1
+
+
+@pytest.mark.parametrize("target", ["opencv", "opencv-opencl"])
+@pytest.mark.parametrize("op", ["Tanh", "Erf", "Gelu", "Mish"])
+def test_the_error_of_its_vector_code_passes(runner_for, target, op):
+    values = np.concatenate([np.linspace(-6, 6, 2000), np.geomspace(1e-6, 1, 2000)]).astype(np.float32)
+    assert not runner_for(target).examine(lone(op, values.reshape(1, 2, -1))).kind
 
 
 def test_pocl_gets_no_kernel_that_is_written_for_the_subgroups_of_intel(runner_for):
