@@ -19,6 +19,8 @@ def _in_nhwc(row: Row, has_weights: bool = False) -> Row:
     def transposed(out: Writer, x: Tensor, *others: Tensor, layout: str, **attrs: Any) -> Tensor:
         if out.result.rank != 4:
             raise Inexpressible("an image has four axes")
+        if has_weights and others[0].open_axes:  # The count of channels goes into a bias or a shape that is constant.
+            raise Inexpressible("only the batch may be dynamic in the TFLite form, and weights have none")
         if layout == "NHWC":
             return row(out, x, *others, **attrs)
         if has_weights:

@@ -8,6 +8,7 @@ from cases import counting, f32, i32, lone
 from nnconform.graph.builder import Builder
 from nnconform.graph.formats.tflite.writer import INVALID, Inexpressible, to_tflite
 from nnconform.graph.model import Quant, TensorType
+from nnconform.graph.ops.table import OPS
 
 CODES = {number: name for name, number in vars(schema.BuiltinOperator).items() if name.isupper()}
 
@@ -101,6 +102,15 @@ def test_a_quantized_node_is_one_operator_whose_bias_has_a_scale_for_each_channe
 )
 def test_what_the_format_or_its_documentation_excludes_is_not_written(case, why):
     with pytest.raises(Inexpressible, match=why):
+        to_tflite(case.graph)
+
+
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+def test_weights_whose_channels_change_are_not_written(op):
+    builder = Builder()
+    x, weights = builder.input(counting(1, 1, 1, 1)), builder.input(counting(2, 1, 1, 1), counting(1, 1, 1, 1))
+    case = builder.case(builder.node(op, x, weights, **OPS[op].with_defaults({"layout": "NHWC"})))
+    with pytest.raises(Inexpressible, match="weights have none"):
         to_tflite(case.graph)
 
 
