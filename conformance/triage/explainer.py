@@ -123,7 +123,11 @@ def _other_ops(case: Case, node: Node, trial: Trial) -> dict[str, bool | None]:
             old = sketch.nodes[position]
             type_ = TensorType(op.result_dtype, old.type.shape) if op.result_dtype else old.type
             new = replace(old, op=op.name, type=type_, attrs=attrs)
-            results[op.name] = _try(case, sketch.with_node(old, new), partial(_fails_with_others, position, trial))
+            fails = partial(_fails_with_others, position, trial)
+            results[op.name] = _try(case, sketch.with_node(old, new), fails)
+            if results[op.name] is False and op.family == "comparison":  # Half of all wrong answers look right.
+                swapped = replace(new, inputs=new.inputs[::-1])
+                results[op.name] = _try(case, sketch.with_node(old, swapped), fails) or False
     return results
 
 

@@ -425,6 +425,9 @@ def _where_without_bool(condition, a, b):
 
 
 where_refuses_bool = _with(Where=_where_without_bool)
+comparisons_see_no_difference = _with(
+    **{op: lambda a, b, op=op: OPS[op](a * 0, b * 0) for op in ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")}
+)
 neg_wrong_when_huge = _with(Neg=lambda x: np.where(np.abs(x) > 1e20, x, -x))
 
 

@@ -207,6 +207,12 @@ def test_a_fingerprint_names_the_type_of_the_data_and_not_of_the_condition(run_o
     assert entry.finding.fingerprint.pattern.dtypes == ("bool",)
 
 
+def test_comparisons_that_share_a_defect_are_one_finding(run_on):
+    cases = [lone("Less", f32([1]), f32([2])), lone("LessOrEqual", f32([2]), f32([1]))]
+    (entry,) = run_on(cases, in_numpy("comparisons_see_no_difference")).reported()
+    assert set(entry.finding.fingerprint.pattern.ops[0]) == {"Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
+
+
 def test_a_node_that_spoils_many_readers_is_one_finding_and_hides_no_reader_of_its_own(run_on):
     spoiled = [chain(f32([1, -2]), ("Identity",), (op,)) for op in ("Tanh", "Exp", "Identity")]
     (entry,) = run_on(spoiled, unruly("identity_spoils_its_reader")).reported()
