@@ -1,7 +1,7 @@
 """The experiment that shows whether a known defect is all that is wrong with a failing case."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
@@ -46,6 +46,11 @@ def without_trigger(runner: Runner, known: Fingerprint, case: Case, verdict: Ver
         return result
 
     trigger, nodes, otherwise = known.pattern.trigger, case.graph.nodes, None
+    if trigger.is_for_any_op and trigger.links:
+        # An intermediate output is spoiled by whichever nodes come later, so no few nodes fail by themselves.
+        pieces = (replace(Sketch.of(case), outputs=[name]).build() for name in case.graph.outputs)
+        results = ((piece, examine(piece)) for piece in pieces if piece)
+        return Experiment(next((result for result in results if result[1].kind), None))
     for placed in islice(trigger.placements(Part.whole(case)), _MOST_PLACEMENTS):
         alone = only(case, placed) if len(placed) < len(nodes) else case
         if not alone or not (own := verdict if alone is case else examine(alone)).symptom:

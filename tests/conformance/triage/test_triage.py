@@ -9,9 +9,11 @@ from cases import chain, counting, f32, in_numpy, lone, unruly
 from nnconform import format_case, load_case
 from nnconform.backends.worker import Worker
 from nnconform.conformance.findings.grouping import group_duplicates
+from nnconform.conformance.triage import attribution
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.builder import Builder
+from nnconform.graph.model import Quant
 
 INNOCENT = lone("Neg", counting(3))
 WITH_TANH = chain(counting(2, 3), ("Add", counting(3)), ("Tanh",), ("Neg",))
@@ -205,6 +207,24 @@ def test_a_fingerprint_names_the_type_of_the_data_and_not_of_the_condition(run_o
     truths = np.array([True, False])
     (entry,) = run_on([lone("Where", truths, truths, ~truths)], in_numpy("where_refuses_bool")).reported()
     assert entry.finding.fingerprint.pattern.dtypes == ("bool",)
+
+
+def test_a_defect_of_every_intermediate_output_is_reduced_once_and_hides_no_other(run_on, monkeypatch):
+    """onert gives the memory of such an output to a later node. It also takes qint8 values for unsigned in ArgMin."""
+
+    def spoiled(first, x, **attrs):
+        builder = Builder()
+        result = builder.node(first, builder.input(x, quant=Quant()), **attrs)
+        step = builder.input(np.ones(1, builder.types[result].dtype))
+        return builder.case(result, builder.node("Add", builder.node("Add", result, step), step))
+
+    reduced, reduce = [], attribution.reduce
+    monkeypatch.setattr(attribution, "reduce", lambda *arguments: reduced.append(arguments) or reduce(*arguments))
+    cases = [spoiled(op, f32([1, -2])) for op in ("Neg", "Tanh", "Abs")]
+    (entry,) = run_on(cases, "onert").reported()
+    assert (entry.finding.fingerprint.pattern.is_for_any_op, entry.hits, len(reduced)) == (True, 3, 1)
+    with_another = spoiled("ArgMin", np.int8([1, -42]), axis=0, keepdims=True)
+    assert len(run_on([cases[0], with_another], "onert").reported()) == 2
 
 
 def test_comparisons_that_share_a_defect_are_one_finding(run_on):
