@@ -143,3 +143,18 @@ def test_the_example_baseline_and_settings_load(tmp_path):
 def test_the_example_case_loads(tmp_path):
     (tmp_path / "case.json").write_text(blocks("formats.md", "json")[0])
     assert [node.op for node in load_case(tmp_path / "case.json").graph.nodes] == ["Add", "ReduceSum"]
+
+
+NATIVE = [
+    page
+    for page in sorted(ROOT.glob("docs/defects/*/issue.md"))
+    if re.search(r"Runtime \| (ort|litert) ", page.read_text())
+]
+
+
+@pytest.mark.parametrize("report", NATIVE, ids=lambda report: report.parent.name)
+def test_the_script_of_a_listed_defect_shows_it(report):
+    script = report.with_name("repro.py")
+    assert script.read_text() in report.read_text()
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "The defect shows.")
