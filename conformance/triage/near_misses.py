@@ -18,6 +18,7 @@ from nnconform.graph.bulk import needs_a_file
 from nnconform.graph.limits import USUAL
 from nnconform.graph.model import Array, Case
 from nnconform.graph.validity import defect_name, working_dtype
+from nnconform.oracles.panel import identical
 
 MOST = 4
 _MOST_FROM_THE_RUN = 16
@@ -29,6 +30,8 @@ _MOST_VALUES = 1024
 
 def near_misses(runner: Runner, probe: Probe, pattern: Pattern, failing: Case, run: Sequence[Case]) -> tuple[Case, ...]:
     """They come from changed copies of the failing case, and from the cases of the `run`."""
+    if _reads_stray_memory(runner, probe, failing):
+        return ()
     trigger, room = replace(pattern.trigger, dtypes=()), max(_SMALL_VALUES, 2 * _values(failing))
 
     def fits(case: Case, room: int = room, more_nodes: int = 0) -> bool:
@@ -55,6 +58,18 @@ def near_misses(runner: Runner, probe: Probe, pattern: Pattern, failing: Case, r
     # A baseline serves every processor, so what it keeps must pass on them all.
     verdicts = {case: runner.examine_on_each(case, apart=True, timeout=probe.timeout) for case in chosen}
     return tuple(case for case in chosen if verdicts[case].status == "passed")
+
+
+def _reads_stray_memory(runner: Runner, probe: Probe, failing: Case) -> bool:
+    """Whether the wrong values change with the process. A similar case then passes only by luck.
+
+    A restart is slow, so only a case with an empty tensor is asked. Any read of such a tensor is out of bounds.
+    """
+    before = probe.verdict(failing)
+    if before.kind != "wrong-value" or all(type_.size for type_ in failing.graph.types.values()):
+        return False
+    runner.worker.close()
+    return not identical(before.runs, runner.examine(failing).runs)
 
 
 def varied(candidates: Sequence[Case], beside: Sequence[Case], count: int) -> list[Case]:

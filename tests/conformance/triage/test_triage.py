@@ -227,6 +227,19 @@ def test_a_defect_of_every_intermediate_output_is_reduced_once_and_hides_no_othe
     assert len(run_on([cases[0], with_another], "onert").reported()) == 2
 
 
+@pytest.mark.parametrize(("wrong", "keeps_some"), [("1", True), ("os.getpid()", False)])
+def test_no_passing_case_is_kept_for_a_read_of_stray_memory(run_on, tmp_path, wrong, keeps_some):
+    (tmp_path / "mine.py").write_text(
+        "import os, onnxruntime\n"
+        "def run(model, inputs):\n"
+        "    outputs = onnxruntime.InferenceSession(model).run(None, inputs)\n"
+        f"    return [y + {wrong} * (inputs['x0'].shape == (0, 1)) for y in outputs]\n"
+    )
+    cases = [lone("ReduceSum", counting(0, width), axes=(0,), keepdims=True) for width in (1, 2)]
+    (entry,) = run_on(cases, f"onnx:{tmp_path}/mine.py:run").reported()
+    assert bool(entry.finding.passing) == keeps_some
+
+
 def test_comparisons_that_share_a_defect_are_one_finding(run_on):
     cases = [lone("Less", f32([1]), f32([2])), lone("LessOrEqual", f32([2]), f32([1]))]
     (entry,) = run_on(cases, in_numpy("comparisons_see_no_difference")).reported()
