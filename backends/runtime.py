@@ -47,6 +47,8 @@ class Intent:
     """If only one of the runtime's targets does this on purpose, this is its name."""
     ops: tuple[str, ...] = ()
     """The reduced case has no op but these."""
+    holds: Callable[[Case], bool] = lambda case: True
+    """Whether the reduced case has what sets this behaviour off."""
     message: str = ""
     """A part of the finding's message."""
     shows: Callable[[Array, Array], bool] = lambda expected, actual: True

@@ -8,6 +8,8 @@ from nnconform.backends.runtime import Intent
 from nnconform.graph.model import Array, Case, Graph
 
 _WITH_WEIGHTS = ("Conv", "DepthwiseConv", "ConvTranspose", "FullyConnected", "Gemm")
+_PRODUCTS = (*_WITH_WEIGHTS, "MatMul", "MatMulInteger", "ConvInteger", "QLinearMatMul", "QLinearConv")
+_CONVERSIONS = ("Dequantize", "DequantizeLinear", "Quantize", "QuantizeLinear")
 
 
 def _through_int8(weights: Array) -> tuple[Array, Array]:
@@ -59,10 +61,27 @@ def _with_quantized_constants(case: Case) -> Case:
     return Case(replace(graph, constants=constants), case.runs)
 
 
+def _may_saturate(case: Case) -> bool:
+    """Whether two products of a uint8 and an int8 operand can add up to more than 16 bits hold."""
+    arrays = [array for tensors in (case.graph.constants, *case.runs) for array in tensors.values() if array.size > 1]
+    unsigned, signed = (
+        max((int(np.abs(array.astype(int)).max()) for array in arrays if array.dtype == storage), default=0)
+        for storage in (np.uint8, np.int8)
+    )
+    return 2 * unsigned * signed > np.iinfo(np.int16).max and any(node.op in _PRODUCTS for node in case.graph.nodes)
+
+
 INTENTS = (
     Intent(
         "by design: `WeightBiasQuantization` quantizes the weights and the bias between `Dequantize` and `Quantize`",
         "ONNX Runtime's onnxruntime/core/optimizer/qdq_transformer/weight_bias_quantization.h",
         as_if=_with_quantized_constants,
+    ),
+    Intent(
+        "by design: on x86 without VNNI, each two products of uint8 and int8 are added in 16 bits, and saturate",
+        "ONNX Runtime's include/onnxruntime/core/session/onnxruntime_session_options_config_keys.h",
+        target="ort",
+        ops=(*_PRODUCTS, *_CONVERSIONS),
+        holds=_may_saturate,
     ),
 )

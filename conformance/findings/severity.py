@@ -63,6 +63,7 @@ def intent_of(finding: "Finding") -> Intent | None:
             intent.kind == finding.fingerprint.kind
             and intent.target in ("", finding.target_name)
             and (not intent.ops or all(node.op in intent.ops for node in case.graph.nodes))
+            and intent.holds(case)
             and intent.message in finding.message
             and intent.shows(expected, np.empty(0) if actual is None else actual)
             and (not intent.as_if or _is_right_for(intent.as_if(case), finding.evidence))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from cases import f32, i32, lone
 
+from nnconform.backends.ort.intents import INTENTS
 from nnconform.conformance.baseline.accepting import accept
 from nnconform.conformance.baseline.file import parse_baseline
 from nnconform.conformance.findings.finding import Accepted
@@ -89,6 +90,25 @@ def test_a_defect_in_the_same_pass_is_not_excused(finding_of, case):
     finding = finding_of("ort", case)
     assert "WeightBiasQuantization" in finding.fingerprint.passes
     assert (finding.intent, finding.severity) == (None, "high")
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "is_intended"),
+    [
+        (np.uint8([191, 181]), np.int8([-128, -128]), True),
+        (np.uint8([255, 255]), np.int8([-64, 64]), False),
+        (np.uint8([255, 255]), np.uint8([255, 255]), False),
+        (np.uint8([255]), np.int8([-128]), False),
+    ],
+)
+def test_only_a_product_that_can_saturate_is_excused(run_on, a, b, is_intended):
+    builder = Builder()
+    factors = (builder.node("DequantizeLinear", builder.input(x), builder.input(f32(1))) for x in (a, b))
+    case = builder.case(builder.node("MatMul", *factors))
+    (saturation,) = (intent for intent in INTENTS if "VNNI" in intent.why)
+    assert saturation.holds(case) == is_intended
+    # A processor with VNNI gets all of these right.
+    assert {entry.finding.severity for entry in run_on([case], "ort").reported()} <= {"low"}
 
 
 def test_only_a_reduced_finding_of_the_right_target_is_excused(finding_of):
