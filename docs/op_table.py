@@ -25,14 +25,17 @@ and those for TFLite what the format can hold.
 
 def main() -> None:
     has = {name: kind.set_up({}, lambda line: None).has for name, kind in TARGETS.items() if not kind.only_if_named}
-    rows = [["Op", "Attributes", "Opset", "Types", "Steps", *has, "Unspecified"], ["---"] * (len(has) + 6)]
+    alike: dict[tuple[str, ...], list[str]] = {}
     for op in OPS.values():
         own = " ".join(SHORT[dtype] for dtype in op.dtypes)
         cells = [" ".join(SHORT[dtype] for dtype in op.dtypes if test(op.name, dtype)) for test in has.values()]
         results = op.attrs["to"].kind if "to" in op.attrs else op.dtypes
         steps = str(op.steps) if "qint8" in results and not op.result_dtype else ""
         cells = ["all" if cell == own else cell for cell in cells]
-        rows.append([op.name, ", ".join(op.attrs), str(op.first_opset), own, steps, *cells, op.unspecified])
+        row = (", ".join(op.attrs), str(op.first_opset), own, steps, *cells, op.unspecified)
+        alike.setdefault(row, []).append(op.name)
+    rows = [["Ops", "Attributes", "Opset", "Types", "Steps", *has, "Unspecified"], ["---"] * (len(has) + 6)]
+    rows += [[", ".join(names), *row] for row, names in alike.items()]
     print(INTRODUCTION, *(f"| {' | '.join(row)} |" for row in rows), sep="\n")
 
 
