@@ -23,9 +23,9 @@ class Probe:
         self.timeout = None if careful else guessing_timeout(runner, like.kind)
         self.passed: list[Case] = []
 
-    def examine(self, case: Case, **how: bool) -> Verdict:
+    def examine(self, case: Case, *, fresh: bool = False, apart: bool = False) -> Verdict:
         """Once a variant of another kind of failure has hung, more may. So the later ones are only guesses."""
-        verdict = self._runner.examine(case, timeout=self.timeout, **how)
+        verdict = self._runner.examine(case, fresh=fresh, apart=apart, timeout=self.timeout)
         if verdict.kind == "hang" != self._like.kind:
             self.timeout = guessing_timeout(self._runner, verdict.kind)
         return verdict

@@ -34,7 +34,7 @@ def test_variations_are_new_valid_cases_of_the_space_that_a_file_can_hold(tmp_pa
 
 
 def test_variations_go_beyond_what_a_rewrite_may_assume():
-    cases = varied([chain(counting(2, 3), ("Mul", counting(3)), ("Neg",))] * 200, space_of(), "seed")
+    cases = varied([chain(counting(2, 3), ("Mul", counting(3)), ("Neg",))] * 1000, space_of(), "seed")
     wanted = {"a constant", "a scalar", "rank 3 or more", "one tensor used twice", "an intermediate that is an output"}
     assert wanted <= {trait for case in cases for trait in traits_of(case)}
     assert {"int64", "float16"} <= {case.graph.nodes[0].type.dtype for case in cases}

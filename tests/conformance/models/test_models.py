@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -103,7 +104,9 @@ def test_minilm_comes_down_to_a_faulty_op_and_to_a_faulty_fusion(check, minilm, 
 def test_minilm_is_clean_on_a_right_runtime(check, minilm):
     code, findings, remarks = check(replay, minilm, plug_in("right_onnx"), dims=SIZES)
     assert (code, findings) == (0, [])
-    assert "checked 491 of 491 nodes" in remarks
+    # One element of one long sum has too wide a bound, so that node is judged only if the element has an oracle's very
+    # bits. The processor decides that, by the order in which its kernel adds.
+    assert re.search(r"checked (491 of 491 nodes|490 of 491 nodes .*on this target: 1 MatMul$)", remarks, re.M)
     assert "as it is shows no gross difference" in remarks
 
 
