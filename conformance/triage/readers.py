@@ -1,7 +1,8 @@
 """Whether the last node of a failing case matters, or only brings out what an earlier node has done wrong.
 
 A node can hand on a view with the wrong strides, or a wrongly inferred shape. It then passes alone, and fails with
-many readers. That is one defect, so its fingerprint must not name the reader.
+many readers. That is one defect, so its fingerprint must not name the reader. The last node need not even read it: a
+result that is never written may show only once another node has used the same memory.
 
 The last op of the fingerprint is `any` if a reader from an unrelated family fails too, and no pass is to blame. The
 reader of a later failure must then pass alone, or else it holds another defect.
@@ -34,7 +35,7 @@ _READERS: Mapping[str, tuple[Attrs, Callable[[Shape], Shape] | None]] = {
 def for_any_reader(explanation: Explanation, case: Case, fails: Callable[[Case], bool]) -> Explanation:
     """Widen the explanation if the case also fails with a last node of an unrelated family."""
     pattern, last = explanation.pattern, case.graph.nodes[-1]
-    if pattern.is_for_any_op or not pattern.links or defects(case.graph):
+    if pattern.is_for_any_op or len(pattern.ops) == 1 or defects(case.graph):
         return explanation
     own = {OPS[op_in(op)].family for op in pattern.ops[-1]}
     variants = (_read_by(op, case, last) for op in _READERS if OPS[op].family not in own)
@@ -48,8 +49,7 @@ def for_any_reader(explanation: Explanation, case: Case, fails: Callable[[Case],
 def _read_by(op: str, case: Case, last: Node) -> Case | None:
     """The case with another op in place of its last node, if that is valid and brings in nothing unusual."""
     graph, sketch, (attrs, side_shape) = case.graph, Sketch.of(case), _READERS[op]
-    if not (source := next((name for name in last.inputs if name not in graph.operands), None)):
-        return None
+    source = next((name for name in last.inputs if name not in graph.operands), last.inputs[0])
     type_ = graph.types[source]
     sides = {"side": (ramp(replace(type_, shape=side_shape(type_.shape))),)} if side_shape else {}
     result = replace(type_, quant=type_.quant and (OPS[op].fixed_quant(type_.dtype) or type_.quant))

@@ -254,6 +254,20 @@ def test_a_node_that_spoils_many_readers_is_one_finding_and_hides_no_reader_of_i
     assert {entry.finding.fingerprint.pattern.ops[0] for entry in both.reported()} == {("Identity",), ("Neg",)}
 
 
+def test_a_node_that_fails_beside_any_other_is_one_finding_and_hides_no_defect_of_the_other(run_on):
+    def beside(op, **attrs):
+        builder = Builder()
+        first, second = builder.input(f32([1, -2])), builder.input(f32([3, 4]))
+        return builder.case(builder.node("Identity", first), builder.node(op, second, **attrs))
+
+    cases = [beside("Tanh"), beside("Softmax", axis=0), chain(f32([1, -2]), ("Identity",), ("Exp",))]
+    (entry,) = run_on(cases, unruly("identity_spoils_its_reader")).reported()
+    pattern = entry.finding.fingerprint.pattern
+    assert (pattern.ops, pattern.links, entry.hits) == ((("Identity",), ("any",)), (), 3)
+    both = run_on([*cases, beside("Neg")], unruly("identity_spoils_its_reader"))
+    assert {entry.finding.fingerprint.pattern.ops[0] for entry in both.reported()} == {("Identity",), ("Neg",)}
+
+
 def test_activations_with_other_attributes_that_fail_alike_are_one_finding(run_on):
     cases = [lone("Clip", f32([np.nan]), min=0.0, max=1.0), lone("Relu", f32([np.nan]))]
     for order in (cases, cases[::-1]):
