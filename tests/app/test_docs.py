@@ -148,7 +148,7 @@ def test_the_example_case_loads(tmp_path):
 NATIVE = [
     page
     for page in sorted(ROOT.glob("docs/defects/*/issue.md"))
-    if re.search(r"Runtime \| (ort|litert) ", page.read_text())
+    if re.search(r"Runtime \| (ort|litert|tflite-converter) ", page.read_text())
 ]
 
 
