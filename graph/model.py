@@ -39,7 +39,7 @@ DEFAULT_OPSET = 17
 """A stored case that names no opset has this one, so it never changes."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Quant:
     """The stored integer q stands for (q - zero_point) * scale."""
 
@@ -50,7 +50,7 @@ class Quant:
     """Weights may have a scale for each index along one axis. Their zero point is then 0."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class TensorType:
     dtype: str
     shape: Shape
@@ -75,7 +75,7 @@ class TensorType:
         return f"{self.dtype}[{','.join(map(str, self.shape))}]"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Node:
     """`output` and `type` describe the first result, which for most ops is the only one."""
 

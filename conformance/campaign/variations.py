@@ -161,22 +161,24 @@ _CHANGES: Sequence[Change] = (
 def varied(parents: Sequence[Case], space: Space, seed: str) -> list[Case]:
     """Up to one new valid case of the space for each parent. Each differs from its parent by one to three changes."""
     random, cases = Random(seed), {parent.digest: parent for parent in parents}
-    for parent in parents:
-        if form_needed(parent.graph.nodes):  # No space holds an opaque node, and no change knows its attributes.
-            continue
-        attempts = (_changed(parent, random) for _ in range(_TRIES_PER_CASE))
+    # No space holds an opaque node, and no change knows its attributes.
+    plain = [parent for parent in parents if not form_needed(parent.graph.nodes)]
+    # Building a case again numbers its tensors without gaps, as a draft needs.
+    renumbered = {parent: Sketch.of(parent).build() or parent for parent in set(plain)}
+    for parent in plain:
+        attempts = (_changed(renumbered[parent], random) for _ in range(_TRIES_PER_CASE))
         fitting = (case for case in attempts if case.digest not in cases and _is_in(case, space))
         if case := next(fitting, None):
             cases[case.digest] = case
     return [case for case in cases.values() if case not in parents]
 
 
-def _changed(parent: Case, random: Random) -> Case:
-    case = Sketch.of(parent).build() or parent  # This numbers its tensors without gaps, as a draft needs.
-    most_work = _MOST_GROWTH * max(work_of(parent), 1000)
+def _changed(case: Case, random: Random) -> Case:
+    most_work = _MOST_GROWTH * max(work_of(case), 1000)
     for change in random.choices(_CHANGES, k=random.choice((1, 1, 2, 3))):
         with np.errstate(all="ignore"):
-            built = change(case, Sketch.of(case), random).build()
+            changed = change(case, sketch := Sketch.of(case), random)
+            built = None if changed is sketch else changed.build()
         built = with_attrs_refitted(built) if built and defects(built.graph) else built
         if built and not (defects(built.graph) or resizing_fault(built)) and work_of(built) <= most_work:
             case = built
