@@ -1,5 +1,7 @@
 """Running the model that an optimizer has made, in such a way that only the optimizer can be blamed."""
 
+from typing import TypeGuard
+
 from nnconform.backends.target import Reply
 from nnconform.backends.workers.onnx_graphs import ANNOTATIONS, contents, is_same_graph
 from nnconform.graph.formats.onnx.writer import to_onnx
@@ -10,6 +12,7 @@ from nnconform.oracles.panel import SERVICE, patience_for
 from nnconform.oracles.service import Broke
 
 Outputs = list[list[Array]] | str | Broke
+_RUNTIME, _REFERENCE = EXECUTORS
 
 
 def is_unchanged(case: Case, optimized: bytes) -> bool:
@@ -43,19 +46,23 @@ def _run(case: Case, optimized: bytes, expected: Expectation) -> Reply:
     def outputs(executor: str, model: bytes) -> Outputs:
         return SERVICE.call(patience_for([case]), execute, executor, model, case.runs)
 
-    def is_right(result: Outputs) -> bool:
+    def is_right(result: Outputs) -> TypeGuard[list[list[Array]]]:
         return isinstance(result, list) and not expected.mismatch(result)
 
-    original = to_onnx(case.graph)
-    trusted = (name for name in EXECUTORS if name in expected.confirmed_by or is_right(outputs(name, original)))
-    if not (executor := next(trusted, None)):
-        return Reply("undecided", "no executor gets the original graph right")
-    if isinstance(result := outputs(executor, optimized), Broke):
-        return Reply("undecided", f"{executor} {result.how} on the optimized graph")
-    if isinstance(result, str):
-        return Reply("refused", f"the optimized model does not run on {executor}: {result}")
+    result = outputs(_RUNTIME, optimized)
     if is_right(result):
         return Reply("ok", runs=result)
-    # The executor may be wrong on an op that only the optimized graph has.
-    seconds = (outputs(name, optimized) for name in EXECUTORS if name != executor)
-    return Reply("ok", runs=next((runs for runs in seconds if isinstance(runs, list) and is_right(runs)), result))
+    original = to_onnx(case.graph)
+    before = outputs(_RUNTIME, original)
+    if is_right(before) and isinstance(result, str):
+        return Reply("refused", f"the optimized model does not run on {_RUNTIME}: {result}")
+    # ONNX Runtime may be wrong on an op that only the optimized graph has.
+    if is_right(second := outputs(_REFERENCE, optimized)):
+        return Reply("ok", runs=second)
+    if isinstance(result, Broke):
+        return Reply("undecided", f"{_RUNTIME} {result.how} on the optimized graph")
+    # onnx.reference is wrong on too many forms to be believed alone, such as a grouped ConvTranspose with a bias.
+    are_both_wrong = isinstance(before, str) and isinstance(second, list) and is_right(outputs(_REFERENCE, original))
+    if isinstance(result, list) and (is_right(before) or are_both_wrong):
+        return Reply("ok", runs=result)
+    return Reply("undecided", f"{_RUNTIME} fails the original graph too")

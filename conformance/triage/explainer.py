@@ -20,7 +20,7 @@ from nnconform.graph.model import DTYPES, NUMBERS, STORAGE, Attrs, Case, Node, T
 from nnconform.graph.ops.row import Op
 from nnconform.graph.ops.table import OPS
 from nnconform.graph.prose import listed
-from nnconform.graph.validity import defect_name, working_dtype
+from nnconform.graph.validity import defect_name, resizing_fault, working_dtype
 
 Trial = Callable[[Case], bool | None]
 """Whether a case fails the same way; None if the target could not be judged on it."""
@@ -103,7 +103,7 @@ def explain(case: Case, trial: Trial) -> Explanation:
 def _try(case: Case, sketch: Sketch, trial: Trial) -> bool | None:
     """A variant is not tried if it brings in something unusual, such as an overflow, that could fail by itself."""
     variant = sketch.build()
-    if not variant or defect_name(variant.graph) != defect_name(case.graph):
+    if not variant or defect_name(variant.graph) != defect_name(case.graph) or resizing_fault(variant):
         return None
     return trial(variant) if traits_of(variant, UNUSUAL) <= traits_of(case, UNUSUAL) else None
 

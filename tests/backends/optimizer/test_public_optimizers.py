@@ -31,10 +31,17 @@ def zeros_into_padded_average_pool(graph):
     return graph.node("AveragePool", padded, kernel=(2, 2), pads=(0, 0, 1, 1), layout="NCHW")
 
 
+def dilated_conv_with_same_padding(graph):
+    """ONNX Runtime refuses the original, and both executors get a wrong result from the optimized graph."""
+    image, weights = graph.input(counting(1, 1, 1, 5)), graph.constant(counting(1, 1, 1, 3))
+    return graph.node("Conv", image, weights, auto_pad="SAME_UPPER", dilations=(1, 2), layout="NCHW")
+
+
 DEFECTS = {
     "onnxscript": [
         (relu_of_negative_clip, "wrong-value", "FuseSuccessiveReluClip"),
         (clamp_by_a_higher_rank, "wrong-shape", "FuseMaxMinToClip"),
+        (dilated_conv_with_same_padding, "wrong-shape", "NormalizePadFormatConv"),
     ],
     "onnxslim": [(dynamic_size_that_broadcasts, "wrong-shape", "shape_inference")],
     "onnxoptimizer": [
@@ -42,6 +49,17 @@ DEFECTS = {
         (zeros_into_padded_average_pool, "wrong-value", "fuse_pad_into_pool"),
     ],
 }
+
+
+def test_a_graph_that_only_onnx_reference_runs_gives_no_finding(runner_for):
+    """The fusion is right. ONNX Runtime has no float64 kernel, and onnx.reference gives each group the first bias."""
+    graph = Builder()
+    image, weights = graph.input(np.ones((1, 4, 1, 1))), graph.constant(np.ones((4, 1, 1, 1)))
+    spread = graph.node("ConvTranspose", image, weights, groups=4, layout="NCHW")
+    statistics = [graph.constant(np.arange(start, start + 4.0)) for start in (1, 2, 3, 4)]
+    case = graph.case(graph.node("BatchNormalization", spread, *statistics, layout="NCHW"))
+    verdict = runner_for("onnxscript").examine(case)
+    assert (verdict.status, verdict.message) == ("undecided", "ONNX Runtime fails the original graph too")
 
 
 @pytest.mark.parametrize("target", DEFECTS)

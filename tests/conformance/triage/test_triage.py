@@ -10,10 +10,12 @@ from nnconform import format_case, load_case
 from nnconform.backends.worker import Worker
 from nnconform.conformance.findings.grouping import group_duplicates
 from nnconform.conformance.triage import attribution
+from nnconform.conformance.triage.explainer import explain
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.builder import Builder
 from nnconform.graph.model import Quant
+from nnconform.oracles.expectation import expect
 
 INNOCENT = lone("Neg", counting(3))
 WITH_TANH = chain(counting(2, 3), ("Add", counting(3)), ("Tanh",), ("Neg",))
@@ -288,3 +290,10 @@ def test_what_a_known_defect_leaves_unexplained_is_also_taken_as_the_target_is_g
     both = builder.case(real, builder.node("Relu", builder.input(f32([np.nan]))))
     reported = run_on([known, both], "armnn-ref").reported()
     assert {entry.finding.case.graph.nodes[0].op for entry in reported} == {"Relu", "Dequantize"}
+
+
+def test_no_op_is_tried_in_a_place_that_it_fits_only_in_the_first_run():
+    graph = Builder()
+    shrinking, like = graph.input(counting(2), counting(1)), graph.input(counting(2))
+    case = graph.case(graph.node("DynamicExpand", shrinking, like, target=(0,), copied=(0,)))
+    assert explain(case, lambda variant: bool(expect(variant).result)).pattern.ops == (("DynamicExpand",),)
