@@ -35,7 +35,7 @@ _READERS: Mapping[str, tuple[Attrs, Callable[[Shape], Shape] | None]] = {
 def for_any_reader(explanation: Explanation, case: Case, fails: Callable[[Case], bool]) -> Explanation:
     """Widen the explanation if the case also fails with a last node of an unrelated family."""
     pattern, last = explanation.pattern, case.graph.nodes[-1]
-    if pattern.is_for_any_op or len(pattern.ops) == 1 or defects(case.graph):
+    if pattern.is_for_any_op or len(pattern.ops) == 1 or defects(case.graph) or case.graph.dynamic:
         return explanation
     own = {OPS[op_in(op)].family for op in pattern.ops[-1]}
     variants = (_read_by(op, case, last) for op in _READERS if OPS[op].family not in own)
@@ -59,4 +59,4 @@ def _read_by(op: str, case: Case, last: Node) -> Case | None:
     variant = replace(sketch, values={**sketch.values, **sides}, quants=quants, outputs=outputs).build()
     if not variant or defects(variant.graph) or len(variant.graph.nodes) < len(graph.nodes):
         return None
-    return variant if traits_of(variant, UNUSUAL) <= traits_of(case, UNUSUAL) and not graph.dynamic else None
+    return variant if traits_of(variant, UNUSUAL) <= traits_of(case, UNUSUAL) else None

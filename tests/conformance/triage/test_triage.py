@@ -10,7 +10,8 @@ from nnconform import format_case, load_case
 from nnconform.backends.worker import Worker
 from nnconform.conformance.findings.grouping import group_duplicates
 from nnconform.conformance.triage import attribution
-from nnconform.conformance.triage.explainer import explain
+from nnconform.conformance.triage.explainer import explain, unexplained
+from nnconform.conformance.triage.readers import for_any_reader
 from nnconform.generators.space import space_of
 from nnconform.generators.strategies import draw_batch
 from nnconform.graph.builder import Builder
@@ -297,3 +298,10 @@ def test_no_op_is_tried_in_a_place_that_it_fits_only_in_the_first_run():
     shrinking, like = graph.input(counting(2), counting(1)), graph.input(counting(2))
     case = graph.case(graph.node("DynamicExpand", shrinking, like, target=(0,), copied=(0,)))
     assert explain(case, lambda variant: bool(expect(variant).result)).pattern.ops == (("DynamicExpand",),)
+
+
+def test_a_dynamic_case_gets_no_other_reader_whose_operand_has_a_fixed_size():
+    graph = Builder()
+    growing = graph.input(counting(2, dtype="float16"), counting(3, dtype="float16"))
+    case = graph.case(graph.node("Relu", graph.node("Neg", growing)))
+    assert for_any_reader(unexplained(case), case, lambda variant: False) == unexplained(case)
