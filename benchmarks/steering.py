@@ -5,7 +5,10 @@ misses one of those, or reports one twice.
 
 With `--kernels N`, it asks instead which kernels some emulated targets enter together, and fails if they are under N.
 
-Runs of `armnn-neon` leave out these 26 kernels. The reasons are from the source of Compute Library 24.11.
+    python benchmarks/steering.py --kernels 95 --target 'armnn-neon,cpu=all armnn-neon,cpu=all,fastmath=on' \\
+        --size real --baseline baselines/armnn-23.08.toml
+
+That command leaves out these 26 kernels. The reasons are from the source of Compute Library 24.11.
 
 - The 8 with `bf16` in their name: Debian builds without `ARM_COMPUTE_ENABLE_BF16`, so no table lists them.
 - The 7 quantized depthwise kernels `with_multiplier`: the generic kernel comes first, and estimates its cost at 0.

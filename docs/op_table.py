@@ -10,16 +10,14 @@ SHORT = {
 
 INTRODUCTION = f"""# Ops, types and targets
 
-`python docs/op_table.py > docs/ops.md` writes this page. The {len(OPS)} ops have ONNX's names where ONNX has them.
-`graph/ops/shapes.py` and `graph/ops/images.py` say how operands and attributes are laid out.
-The operands of an op have one type, except that a convolution or a matrix product on quint8 may have qint8 weights.
-TFLite cannot hold those. Indices, masks, scales and zero points have types of their own.
+`python docs/op_table.py > docs/ops.md` writes this page. The {len(OPS)} ops have ONNX's names where ONNX has them, and
+`graph/ops/shapes.py` and `graph/ops/images.py` say how operands and attributes are laid out. The operands of an op have
+one type, apart from indices, masks, scales and zero points. A convolution or a matrix product on quint8 may also have
+qint8 weights, which TFLite cannot hold. *Steps* is how far a quantized result may be from the nearest integer.
 
 The types are {", ".join(f"{short} ({dtype})" for dtype, short in SHORT.items())}.
-A target's column lists those that are generated for it, and *all* means all of the op's.
-Optimizers and plug-ins for ONNX get all that [their opsets](targets.md#opsets) allow,
-and those for TFLite what the format can hold.
-*Steps* is how far a quantized result may be from the nearest integer.
+A target's column lists those that are generated for it, and *all* means all of the op's. Optimizers and plug-ins for
+ONNX get all that [their opsets](targets.md#opsets) allow, and those for TFLite what the format can hold.
 """
 
 

@@ -14,10 +14,10 @@ from nnconform.backends.wheels import WHEEL_OPTIONS, Needs, Wheel
 from nnconform.graph.formats.onnx.writer import to_onnx
 
 PUBLIC: Mapping[str, Wheel] = {
-    "onnxscript": Wheel("onnxscript", usual="0.7.2"),
-    "onnxslim": Wheel("onnxslim", [Needs(packages=["onnxruntime"])], usual="0.1.99"),
-    "onnxoptimizer": Wheel("onnxoptimizer", usual="0.4.2"),
+    name: Wheel(name, [Needs(packages=["onnxruntime"])], usual)
+    for name, usual in {"onnxscript": "0.7.2", "onnxslim": "0.1.99", "onnxoptimizer": "0.4.2"}.items()
 }
+"""onnxslim folds constants with ONNX Runtime, and the script of any optimizer's finding runs the new model on it."""
 _AIMED = Support(traits={"a motif": 0.85, "dynamic batch": 0.15, "NCHW": 0.75})
 """A graph without a motif is seldom rewritten, and in ONNX an NHWC op is hidden between two transposes."""
 
