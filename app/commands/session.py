@@ -77,7 +77,9 @@ class Session:
         path, names = options.baseline, [spec.name for spec in self._specs]
         self.baseline = load_baseline(path).spelled_as(names, path.parent) if path else Baseline()
         self._progress = Progress(stderr, run)
-        self._earlier_cpu_seconds, self._saved_findings, self._save_at = run.cpu_seconds, 0, 0.0
+        # A shell that execs this command hands on the time of its own earlier children.
+        self._earlier_cpu_seconds = run.cpu_seconds - sum(os.times()[2:4])
+        self._saved_findings, self._save_at = 0, 0.0
         self._closing, self._live = ExitStack(), ExitStack()
 
     def __enter__(self) -> Self:

@@ -26,7 +26,7 @@ def explains(verdict: Verdict, seen: Verdict) -> bool:
 
 
 def classify(runner: Runner, progress: Progress) -> None:
-    """Learn whether the case's own ops matter. They do not if it fails only after other cases, or if any op fails."""
+    """Learn whether the case fails by itself, and if so whether any other op does too."""
     case, seen = progress.case, progress.verdict
     progress.flaky, progress.explanation = True, any_op()
     progress.case = replace(case, after=_recent(seen.after) or (case,))
@@ -49,12 +49,22 @@ def shrink(runner: Runner, progress: Progress) -> None:
 
     while middle := len(after := progress.case.after) // 2:
         if not any(fails(replace(progress.case, after=half)) for half in (after[middle:], after[:middle])):
+            break
+
+    def fails_again(case: Case) -> bool:
+        return fails(replace(case, after=after))
+
+    if after:
+        # An earlier case that damages memory can crash any later one. A wrong value may be the later case's own
+        # fault, as when it reads memory that it never wrote.
+        if progress.verdict.kind in DAMAGING or not fails_again(progress.case):
             return
-    if not after:
-        for _ in reductions(progress.case, fails):
-            pass
-        if progress.explanation != any_op():
+        if not fails_in_any_op(lambda other: runner.examine(replace(other, after=after)).kind):
             progress.explanation = unexplained(progress.case)
+    for _ in reductions(replace(progress.case, after=()), fails_again):
+        pass
+    if progress.explanation != any_op():
+        progress.explanation = unexplained(progress.case)
 
 
 def _fails_sometimes(runner: Runner, case: Case) -> Verdict | None:

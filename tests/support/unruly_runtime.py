@@ -91,6 +91,13 @@ def damages_the_next_case(model, inputs):
     return _right(model, inputs)
 
 
+def spoils_later_results(model, inputs, of=""):
+    if b"Tanh" in model:
+        _damaged.append(True)
+    is_spoiled = _damaged and b"Tanh" not in model and of.encode() in model
+    return [x + 1 if is_spoiled else x for x in _right(model, inputs)]
+
+
 def bakes_in_its_first_inputs(model, inputs):
     if _compiled.get("model") is not model:
         _compiled.update(model=model, outputs=_right(model, inputs))

@@ -69,6 +69,15 @@ def test_an_innocent_case_is_not_blamed_for_earlier_damage(run_on):
     assert [earlier.digest for earlier in entry.finding.case.after] == [WITH_TANH.digest]
 
 
+def test_a_wrong_value_that_needs_an_earlier_case_is_put_down_to_its_own_op_unless_any_op_fails(run_on):
+    cases = [INNOCENT, WITH_TANH, chain(counting(3), ("Abs",), ("Relu",))]
+    (own,) = run_on(cases, unruly("spoils_later_results") + ",of=Abs").reported()
+    (any_op,) = run_on(cases, unruly("spoils_later_results")).reported()
+    assert own.finding.title == "Abs on float32 fails only sometimes"
+    assert [earlier.digest for earlier in own.finding.case.after] == [WITH_TANH.digest]
+    assert any_op.finding.title == "Any op fails only sometimes"
+
+
 @pytest.mark.parametrize("runtime", ["damages_the_next_case", "aborts_every_25th_call", "wrong_every_seventh_call"])
 def test_a_flaky_finding_fails_again_when_it_is_replayed(run_on, tmp_path, runtime):
     (entry,) = run_on([WITH_TANH, *[INNOCENT] * 24], unruly(runtime)).reported()
