@@ -21,6 +21,7 @@ GROSS, GROSS_IF_COARSE = 0.02, 0.1
 TIMES_THE_NOISE = 4
 QUANTIZED_STEPS = 4
 
+_WITNESSES = ("onnx.reference", "ONNX Runtime")
 _FAILURES = {"refused": "is refused", "crashed": "crashes", "hung": "hangs", "garbage": "gives no tensors"}
 _KINDS = {"is refused": ("rejected-valid",), "crashes": ("crash",), "hangs": ("hang",)}
 _NORMS: dict[str, Callable[[Array], float]] = {
@@ -79,8 +80,9 @@ def run_as_it_is(original: Original, target: Target, stopping: Callable[[], bool
     if reply.status == "refused" and _is_too_new(original, target, reply.message):
         reply = replace(reply, status="unsupported")
     standing, how = judge_reply(original, reply)
-    if how.startswith("differs") and original.form == "onnx" and _has_a_witness(original, reply):
-        return "agrees", f"{how}; but onnx.reference gives what the target gives"
+    for executor in _WITNESSES if how.startswith("differs") and original.form == "onnx" else ():
+        if _sides_with(executor, original, reply):
+            return "agrees", f"{how}; but on the file as it is, {executor} gives what the target gives"
     return standing, how
 
 
@@ -90,9 +92,9 @@ def _is_too_new(original: Original, target: Target, message: str) -> bool:
     return is_later or "Unsupported model IR version" in message
 
 
-def _has_a_witness(original: Original, reply: Reply) -> bool:
-    """Whether it is ONNX Runtime that is wrong, and not the target."""
-    runs = SERVICE.call(PATIENCE_SECONDS, execute, "onnx.reference", original.file, [original.inputs])
+def _sides_with(executor: str, original: Original, reply: Reply) -> bool:
+    """The reference may be wrong. It also rounds every float16 intermediate, as it keeps them, and no runtime must."""
+    runs = SERVICE.call(PATIENCE_SECONDS, execute, executor, original.file, [original.inputs])
     if not isinstance(runs, list):
         return False
     outputs = [

@@ -8,7 +8,7 @@ allowed, because `onnx.reference` ignores some attributes.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import chain
+from itertools import accumulate, chain, product
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,8 @@ LEAST_SHARE, ROUNDINGS = 2.0**-10, 32
 """A float may be off by this share of its size, or by this many roundings if that is more."""
 STEPS = {1: 3, 2: 128}
 """A scaled integer of this many bytes may be off by this many steps."""
+UNSTABLE = 4
+"""If roundings of its operands move an element by this many times its allowed error, it may be near a pole or a tie."""
 _ELEMENTS_A_SECOND = 100_000
 
 Results = list[Array]
@@ -150,12 +152,16 @@ def _stored(a: Bound, shift: Array | float = 0.0) -> Array:
 
 
 def _moved(parts: Sequence[Bound]) -> Iterator[list[Array]]:
-    """The operands at the edges of their bounds. Each way has its opposite, so one of the two breaks any near tie."""
-    random = np.random.default_rng(0)
-    mixed = [random.uniform(0.5, 1, a.value.shape) * random.choice([-1, 1], a.value.shape) for a in parts]
-    for ways in (mixed, [np.ones(())] * len(parts)):
-        for sign in (1, -1):
-            yield [_stored(a, sign * way * a.radius) for a, way in zip(parts, ways, strict=True)]
+    """The operands at the edges of their bounds, in such ways that any near tie is broken in each direction.
+
+    The inexact elements are numbered, and each bit of the numbers says in turn which of them move up. The last bit is
+    0 in all of them, so they also all move together.
+    """
+    sizes = [a.value.size * bool(a.radius.any()) for a in parts]
+    starts = accumulate(sizes, initial=0)
+    numbers = [start + bound.positions(a) for a, start in zip(parts, starts, strict=False)]
+    for bit, sign in product(range((sum(sizes) - 1).bit_length() + 1), (1, -1)):
+        yield [_stored(a, sign * (-1) ** (n >> bit & 1) * a.radius) for a, n in zip(parts, numbers, strict=True)]
 
 
 def coarse_bounds(graph: Graph, node: Node, parts: Sequence[Bound], precision: Format) -> list[Bound]:
@@ -188,9 +194,12 @@ def coarse_bounds(graph: Graph, node: Node, parts: Sequence[Bound], precision: F
     for others in chain(rivals, (_results(witness, _Question(carried, typed(values))) for values in ways)):
         if not isinstance(others, list) or _types(others) != _types(results):
             raise Undefined(f"a rounding of its operands may change the shapes of this {carried.op}")
+        is_rival = any(others is rival for rival in rivals)
         for at, (near, other) in enumerate(zip(bounds, others, strict=True)):
             is_same = (other == near.value) | (np.isnan(other) & np.isnan(near.value))
-            changes[at] = np.maximum(changes[at], np.where(is_same, 0, np.abs(other - near.value)))
+            change = np.where(is_same, 0, np.abs(other - near.value))
+            is_unstable = (change > UNSTABLE * near.radius) & (not is_rival)
+            changes[at] = np.maximum(changes[at], np.where(is_unstable, np.inf, change))
     return [
         bound.closed(near.format, near.value, near.radius + change, near.unconstrained | ~np.isfinite(change))
         for near, change in zip(bounds, changes, strict=True)

@@ -150,6 +150,29 @@ def test_a_tie_that_rounding_may_break_is_no_failure(tmp_path):
     assert verdict(case, f32([[1, 0, 0], [0, 1, 0]])) == "wrong-value"
 
 
+@pytest.mark.parametrize(
+    ("text", "x"),
+    [
+        ("(float16[1] x) => (float16[1] y) { m = Mul(x, w)  y = Tan(m) }", [57]),
+        ("(float16[1, 13, 3] x) => (int64[1, 13] y) { s = Sigmoid(x)  y = ArgMax<axis=2, keepdims=0>(s) }",
+         np.reshape([*range(1, 34), 6.195, 4.484, 6.2, 1, 2, 3], (1, 13, 3))),
+    ],
+    ids=["pole", "tie"],
+)  # fmt: skip
+def test_a_runtime_may_keep_a_float16_operand_in_float32(runner_for, tmp_path, text, x):
+    case = case_of(tmp_path, text, inputs={"x": np.array(x, np.float16)}, w=np.float16([801]))
+    assert any(node.op.startswith("onnx.") for node in case.graph.nodes)
+    assert runner_for("ort").examine(case).kind is None
+
+
+def test_the_file_does_not_fail_for_a_rounding_that_only_the_reference_makes(runner_for, tmp_path):
+    text = "(float16[1] x) => (int32[1] y) { c = Cos(x)  y = Cast<to=6>(c) }"
+    np.savez(tmp_path / "inputs.npz", x=np.float16([3.14]))
+    original = open_here(onnx_file(tmp_path, text, 17), tmp_path / "inputs.npz", {}).original
+    standing, how = run_as_it_is(original, runner_for("ort").target, lambda: False)
+    assert (standing, how.endswith("ONNX Runtime gives what the target gives")) == ("agrees", True)
+
+
 def test_where_the_references_disagree_only_a_third_answer_is_wrong(tmp_path):
     text = '(float[2, 1, 3] x) => (y) { y = GRU <hidden_size = 2, activations = ["Sigmoid", "Relu"]> (x, w, r) }'
     case = case_of(tmp_path, text, w=noise(1, 6, 3), r=noise(1, 6, 2))
