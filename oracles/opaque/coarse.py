@@ -152,16 +152,18 @@ def _stored(a: Bound, shift: Array | float = 0.0) -> Array:
 
 
 def _moved(parts: Sequence[Bound]) -> Iterator[list[Array]]:
-    """The operands at the edges of their bounds, in such ways that any near tie is broken in each direction.
+    """The operands moved within their bounds, in such ways that any near tie is broken in each direction.
 
-    The inexact elements are numbered, and each bit of the numbers says in turn which of them move up. The last bit is
-    0 in all of them, so they also all move together.
+    The inexact elements are numbered, and each bit of the numbers says in turn which of them move up. They also all
+    move together by parts of their radius, as a periodic function may be the same at both edges.
     """
     sizes = [a.value.size * bool(a.radius.any()) for a in parts]
     starts = accumulate(sizes, initial=0)
     numbers = [start + bound.positions(a) for a, start in zip(parts, starts, strict=False)]
-    for bit, sign in product(range((sum(sizes) - 1).bit_length() + 1), (1, -1)):
+    for bit, sign in product(range((sum(sizes) - 1).bit_length()), (1, -1)):
         yield [_stored(a, sign * (-1) ** (n >> bit & 1) * a.radius) for a, n in zip(parts, numbers, strict=True)]
+    for share in (1, -1, 0.62, -0.38):
+        yield [_stored(a, share * a.radius) for a in parts]
 
 
 def coarse_bounds(graph: Graph, node: Node, parts: Sequence[Bound], precision: Format) -> list[Bound]:

@@ -154,13 +154,16 @@ def test_a_tie_that_rounding_may_break_is_no_failure(tmp_path):
     ("text", "x"),
     [
         ("(float16[1] x) => (float16[1] y) { m = Mul(x, w)  y = Tan(m) }", [57]),
+        ("(float16[1] x) => (float16[4] y) { t = Tan(x)  m = Mul(t, v)  y = Tan(m) }", [3.494]),
         ("(float16[1, 13, 3] x) => (int64[1, 13] y) { s = Sigmoid(x)  y = ArgMax<axis=2, keepdims=0>(s) }",
          np.reshape([*range(1, 34), 6.195, 4.484, 6.2, 1, 2, 3], (1, 13, 3))),
     ],
-    ids=["pole", "tie"],
+    ids=["pole", "period", "tie"],
 )  # fmt: skip
 def test_a_runtime_may_keep_a_float16_operand_in_float32(runner_for, tmp_path, text, x):
-    case = case_of(tmp_path, text, inputs={"x": np.array(x, np.float16)}, w=np.float16([801]))
+    case = case_of(
+        tmp_path, text, inputs={"x": np.array(x, np.float16)}, w=np.float16([801]), v=np.float16([807, 2, 809, 810])
+    )
     assert any(node.op.startswith("onnx.") for node in case.graph.nodes)
     assert runner_for("ort").examine(case).kind is None
 
