@@ -80,9 +80,13 @@ def _ask(client: Any, function: Callable[..., Any], *arguments: object) -> Any:
     """The task's result, or why there is none. Left alone, Dask would wait for ever for a new worker."""
     try:
         task, last_worker_at = client.submit(function, *arguments, pure=False, retries=_RETRIES), time.monotonic()
+        # Dask's own wait can raise an `UnboundLocalError` as it times out, so it is not used to poll.
+        done = threading.Event()
+        task.add_done_callback(lambda _: done.set())
         while time.monotonic() < last_worker_at + NO_WORKER_SECONDS:
-            with contextlib.suppress(TimeoutError):
-                return task.result(timeout=1)
+            with contextlib.suppress(TimeoutError):  # The worker may die before it hands over the result.
+                if done.wait(1):
+                    return task.result(timeout=NO_WORKER_SECONDS)
             if client.nthreads():
                 last_worker_at = time.monotonic()
     except Exception as error:
