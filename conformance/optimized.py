@@ -5,14 +5,14 @@ from typing import TypeGuard
 from nnconform.backends.target import Reply
 from nnconform.backends.workers.onnx_graphs import ANNOTATIONS, contents, is_same_graph
 from nnconform.graph.formats.onnx.writer import to_onnx
-from nnconform.graph.model import Array, Case
-from nnconform.oracles.executors import EXECUTORS, changed_interface, complaint_about, execute
+from nnconform.graph.model import Case
+from nnconform.oracles.executors import changed_interface, complaint_about, execute
 from nnconform.oracles.expectation import Expectation
+from nnconform.oracles.opaque.witnesses import ONNX_REFERENCE, ORT
 from nnconform.oracles.panel import SERVICE, patience_for
-from nnconform.oracles.service import Broke
+from nnconform.oracles.service import Broke, Runs
 
-Outputs = list[list[Array]] | str | Broke
-_RUNTIME, _REFERENCE = EXECUTORS
+Outputs = Runs | str | Broke
 
 
 def is_unchanged(case: Case, optimized: bytes) -> bool:
@@ -46,23 +46,24 @@ def _run(case: Case, optimized: bytes, expected: Expectation) -> Reply:
     def outputs(executor: str, model: bytes) -> Outputs:
         return SERVICE.call(patience_for([case]), execute, executor, model, case.runs)
 
-    def is_right(result: Outputs) -> TypeGuard[list[list[Array]]]:
+    def is_right(result: Outputs) -> TypeGuard[Runs]:
         return isinstance(result, list) and not expected.mismatch(result)
 
-    result = outputs(_RUNTIME, optimized)
+    result = outputs(ORT, optimized)
     if is_right(result):
         return Reply("ok", runs=result)
     original = to_onnx(case.graph)
-    before = outputs(_RUNTIME, original)
+    before = expected.confirmations.get(ORT) or outputs(ORT, original)
     if is_right(before) and isinstance(result, str):
-        return Reply("refused", f"the optimized model does not run on {_RUNTIME}: {result}")
+        return Reply("refused", f"the optimized model does not run on {ORT}: {result}")
     # ONNX Runtime may be wrong on an op that only the optimized graph has.
-    if is_right(second := outputs(_REFERENCE, optimized)):
+    if is_right(second := outputs(ONNX_REFERENCE, optimized)):
         return Reply("ok", runs=second)
     if isinstance(result, Broke):
-        return Reply("undecided", f"{_RUNTIME} {result.how} on the optimized graph")
+        return Reply("undecided", f"{ORT} {result.how} on the optimized graph")
     # onnx.reference is wrong on too many forms to be believed alone, such as a grouped ConvTranspose with a bias.
-    are_both_wrong = isinstance(before, str) and isinstance(second, list) and is_right(outputs(_REFERENCE, original))
+    needs_reference = isinstance(before, str) and isinstance(second, list)
+    are_both_wrong = needs_reference and is_right(outputs(ONNX_REFERENCE, original))
     if isinstance(result, list) and (is_right(before) or are_both_wrong):
         return Reply("ok", runs=result)
-    return Reply("undecided", f"{_RUNTIME} fails the original graph too")
+    return Reply("undecided", f"{ORT} fails the original graph too")

@@ -13,6 +13,7 @@ from nnconform.backends.workers.serve import MAX_REPLY_BYTES
 from nnconform.conformance.runner import Target
 from nnconform.graph.model import Array, Case, Graph, Tensors
 from nnconform.oracles.executors import execute
+from nnconform.oracles.opaque.witnesses import ONNX_REFERENCE, ORT
 from nnconform.oracles.panel import PATIENCE_SECONDS, SERVICE
 from nnconform.oracles.service import Broke
 
@@ -21,7 +22,6 @@ GROSS, GROSS_IF_COARSE = 0.02, 0.1
 TIMES_THE_NOISE = 4
 QUANTIZED_STEPS = 4
 
-_WITNESSES = ("onnx.reference", "ONNX Runtime")
 _FAILURES = {"refused": "is refused", "crashed": "crashes", "hung": "hangs", "garbage": "gives no tensors"}
 _KINDS = {"is refused": ("rejected-valid",), "crashes": ("crash",), "hangs": ("hang",)}
 _NORMS: dict[str, Callable[[Array], float]] = {
@@ -73,16 +73,17 @@ def run_as_it_is(original: Original, target: Target, stopping: Callable[[], bool
     with Worker(launch, stopping) as worker:
         reply = worker.run(Case(Graph({}, {}, (), ()), (original.inputs,)), target.timeout)
     if reply.status == "optimized":
-        runs = SERVICE.call(target.timeout, execute, "ONNX Runtime", reply.model, [original.inputs])
+        runs = SERVICE.call(target.timeout, execute, ORT, reply.model, [original.inputs])
         if isinstance(runs, Broke):
             return "not compared", f"was optimized, but ONNX Runtime {runs.how} on the result"
         reply = Reply("refused", f"once optimized: {runs}") if isinstance(runs, str) else Reply("ok", runs=runs)
     if reply.status == "refused" and _is_too_new(original, target, reply.message):
         reply = replace(reply, status="unsupported")
     standing, how = judge_reply(original, reply)
-    for executor in _WITNESSES if how.startswith("differs") and original.form == "onnx" else ():
-        if _sides_with(executor, original, reply):
-            return "agrees", f"{how}; but on the file as it is, {executor} gives what the target gives"
+    if how.startswith("differs") and original.form == "onnx":
+        for executor in (ONNX_REFERENCE, ORT):
+            if _sides_with(executor, original, reply):
+                return "agrees", f"{how}; but on the file as it is, {executor} gives what the target gives"
     return standing, how
 
 

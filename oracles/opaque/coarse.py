@@ -193,14 +193,14 @@ def coarse_bounds(graph: Graph, node: Node, parts: Sequence[Bound], precision: F
     elif not is_seconded:  # Few operators say what NaN or an infinity gives, so one witness may only show a habit.
         masks = list(map(np.ones_like, masks))
     changes = [np.where(mask, np.inf, 0.0) for mask in masks]
-    for others in chain(rivals, (_results(witness, _Question(carried, typed(values))) for values in ways)):
+    moved = (_results(witness, _Question(carried, typed(values))) for values in ways)
+    for number, others in enumerate(chain(rivals, moved)):
         if not isinstance(others, list) or _types(others) != _types(results):
             raise Undefined(f"a rounding of its operands may change the shapes of this {carried.op}")
-        is_rival = any(others is rival for rival in rivals)
         for at, (near, other) in enumerate(zip(bounds, others, strict=True)):
             is_same = (other == near.value) | (np.isnan(other) & np.isnan(near.value))
             change = np.where(is_same, 0, np.abs(other - near.value))
-            is_unstable = (change > UNSTABLE * near.radius) & (not is_rival)
+            is_unstable = (change > UNSTABLE * near.radius) & (number >= len(rivals))  # A rival is not a rounding.
             changes[at] = np.maximum(changes[at], np.where(is_unstable, np.inf, change))
     return [
         bound.closed(near.format, near.value, near.radius + change, near.unconstrained | ~np.isfinite(change))
